@@ -1,0 +1,12 @@
+from typing import NamedTuple
+
+
+class Problem(NamedTuple):
+    """A mistake in the configuration. `manage.py check` reports it as `background.<code>`."""
+
+    code: str
+    where: str
+    message: str  # the cause and the fix
+
+    def __str__(self) -> str:
+        return f"{self.where}: {self.message}"

@@ -1,0 +1,135 @@
+"""The BACKGROUND setting and the environment, read once into frozen values."""
+
+import os
+import sys
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+
+from ..durations import parse_duration
+from ..exceptions import suggestion
+from ..policy import parse_flag, parse_options, parse_positive_duration
+from .problems import Problem
+from .workers import Fleet, read_fleet
+
+DAY = 86400
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Settings:
+    """One field for each key of BACKGROUND, in lower case."""
+
+    path: Path
+    database: str | None = None
+    fsync: bool = True
+    workers: Fleet
+    defaults: Mapping[str, Any] = field(default_factory=dict)  # parsed task options
+    jobs: object = None  # the registry validates it
+    jobs_file: Path | None = None
+    keep_succeeded: float = DAY
+    keep_failed: float = 30 * DAY
+    grace: float = 8
+    poll: float = 5
+    watchdog: float = 30
+    unknown_task_wait: float = 600
+    max_wait: float = 300
+    secret_names: tuple[str, ...] = ()
+    metrics_token: str | None = None
+
+
+@cache
+def get_settings() -> Settings:
+    parsed, problems = read_settings(getattr(settings, "BACKGROUND", {}))
+    if problems:
+        raise ImproperlyConfigured("\n".join(map(str, problems)))
+    return parsed
+
+
+def read_settings(given: object, environ: Mapping[str, str] = os.environ) -> tuple[Settings, list[Problem]]:
+    """The settings, with the default in place of each bad value, and what was bad."""
+    problems = []
+    if not isinstance(given, Mapping):
+        problems.append(Problem("E001", "BACKGROUND", f"must be a dict, not {type(given).__name__}."))
+        given = {}
+    keys = [each.name.upper() for each in fields(Settings)]
+    values: dict[str, Any] = {"path": default_path()}
+    for key, value in given.items():
+        if key not in keys:
+            problems.append(Problem("E002", "BACKGROUND", f"has no key {key!r}.{suggestion(str(key).upper(), keys)}"))
+        elif key != "WORKERS" and value is not None:
+            try:
+                values[key.lower()] = _PARSERS[key](value)
+            except ValueError as error:
+                problems.append(Problem("E003", f"BACKGROUND[{key!r}]", str(error)))
+    if path := environ.get("BACKGROUND_PATH"):
+        values["path"] = _path(path)
+    values["workers"] = read_fleet(given.get("WORKERS"), environ, problems)
+    return Settings(**values), problems
+
+
+def project_folder() -> Path:
+    """Never the working directory while there is a settings module: the site and its workers may differ in that."""
+    if base := getattr(settings, "BASE_DIR", None):
+        return Path(base).absolute()
+    package = sys.modules.get((os.environ.get("DJANGO_SETTINGS_MODULE") or "").partition(".")[0])
+    if file := getattr(package, "__file__", None):
+        return Path(file).absolute().parents[hasattr(package, "__path__")]
+    return Path.cwd()
+
+
+def default_path() -> Path:
+    return project_folder() / ".background" / "queue.sqlite3"
+
+
+def _path(value: object) -> Path:
+    if not isinstance(value, str | os.PathLike) or not os.fspath(value):
+        raise ValueError(f"must be a path, not {value!r}.")
+    return project_folder() / Path(value).expanduser()
+
+
+def _database(value: object) -> object:
+    if not isinstance(value, str) or value not in settings.DATABASES:
+        raise ValueError(f"{value!r} is not an alias in DATABASES.{suggestion(value, settings.DATABASES)}")
+    return value
+
+
+def _defaults(value: object) -> dict[str, Any]:
+    if not isinstance(value, Mapping):
+        raise ValueError(f"must be a dict of task options, not {value!r}.")
+    return parse_options(value)
+
+
+def _names(value: object) -> tuple[str, ...]:
+    if not isinstance(value, list | tuple | set) or not all(name and isinstance(name, str) for name in value):
+        raise ValueError(f"must be a list of names, not {value!r}.")
+    return tuple(value)
+
+
+def _token(value: object) -> str | None:
+    if not isinstance(value, str):
+        raise ValueError("must be text.")
+    return value or None
+
+
+_PARSERS: dict[str, Callable[[object], object]] = {
+    "PATH": _path,
+    "DATABASE": _database,
+    "FSYNC": parse_flag,
+    "DEFAULTS": _defaults,
+    "JOBS": lambda value: value,
+    "JOBS_FILE": _path,
+    "KEEP_SUCCEEDED": parse_duration,
+    "KEEP_FAILED": parse_duration,
+    "GRACE": parse_duration,
+    "POLL": parse_positive_duration,
+    "WATCHDOG": parse_positive_duration,
+    "UNKNOWN_TASK_WAIT": parse_duration,
+    "MAX_WAIT": parse_positive_duration,
+    "SECRET_NAMES": _names,
+    "METRICS_TOKEN": _token,
+}

@@ -1,0 +1,159 @@
+"""Which workers there are and what each does. A flag beats the environment, which beats the settings."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from ..exceptions import suggestion
+from ..jobs import MAX_WORKER_NUMBER
+from ..policy import parse_count, parse_flag, parse_queue_name
+from .problems import Problem
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class WorkerConfig:
+    number: int
+    queues: tuple[str, ...] | None = None  # None is every queue
+    threads: int = 8
+    coroutines: int = 100
+    connections: int = 24  # threads, each with its database connections, that async jobs borrow for the ORM
+    schedules: bool = True
+    max_jobs: int | None = None
+    max_memory: int | None = None  # bytes
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Fleet:
+    numbers: tuple[int, ...] = (1,)  # the configured workers
+    chosen: int | Literal["auto"] | None = None  # the one worker that this process is to run
+    configured: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
+    environment: Mapping[str, Any] = field(default_factory=dict)
+    flags: Mapping[str, Any] = field(default_factory=dict)
+    isolated: frozenset[int] = frozenset()
+    pins: Mapping[str, int] = field(default_factory=dict)  # by entry name
+
+    def worker(self, number: int) -> WorkerConfig:
+        """Any number is a worker: one that is not configured gets the defaults."""
+        isolated = {"queues": (), "schedules": True} if number in self.isolated else {}
+        values: dict[str, Any] = {**self.configured.get(number, {}), **self.environment, **isolated, **self.flags}
+        return WorkerConfig(number=number, **values)
+
+    @property
+    def schedulers(self) -> tuple[int, ...]:
+        """The configured workers that take schedules."""
+        return tuple(number for number in self.numbers if self.worker(number).schedules)
+
+    def with_flags(self, *, workers: int | None = None, worker: Any = None, **flags: Any) -> "Fleet":
+        return replace(
+            self,
+            numbers=_first(workers) if workers else self.numbers,
+            chosen=worker or (None if workers else self.chosen),
+            flags={name: value for name, value in flags.items() if value is not None},
+        )
+
+
+def read_fleet(given: object, environ: Mapping[str, str], problems: list[Problem]) -> Fleet:
+    def read(where: str, parse: Callable[[Any], Any], value: object) -> Any:
+        try:
+            return parse(value)
+        except ValueError as error:
+            problems.append(Problem("E004" if "[" in where else "E005", where, str(error)))
+            return None
+
+    def variable(name: str, parse: Callable[[str], Any]) -> Any:
+        text = environ.get(f"BACKGROUND_{name}", "").strip()
+        return read(f"BACKGROUND_{name}", parse, text) if text else None
+
+    where = "BACKGROUND['WORKERS']"
+    configured: dict[int, dict[str, Any]] = {}
+    if isinstance(given, Mapping):
+        for key, options in given.items():
+            number = read(where, parse_number, key)
+            items = read(f"{where}[{key!r}]", _known_items, options) or ()
+            parsed = {name: read(f"{where}[{key!r}][{name!r}]", _PARSERS[name], value) for name, value in items}
+            if number:
+                configured[number] = {name: value for name, value in parsed.items() if value is not None}
+    elif given is not None:
+        configured = {number: {} for number in _first(read(where, parse_number, given) or 1)}
+
+    count = variable("WORKERS", parse_number)
+    environment = {
+        "queues": variable("QUEUES", parse_queue_list),
+        "threads": variable("THREADS", parse_slots),
+        "coroutines": variable("COROUTINES", parse_slots),
+    }
+    return Fleet(
+        numbers=_first(count) if count else tuple(sorted(configured)) or (1,),
+        chosen=variable("WORKER", parse_choice),
+        configured=configured,
+        environment={name: value for name, value in environment.items() if value is not None},
+        isolated=variable("ISOLATED", lambda text: frozenset(map(parse_number, _split(text)))) or frozenset(),
+        pins=variable("PIN", _pins) or {},
+    )
+
+
+def parse_slots(value: object) -> int:
+    return parse_count(int(value) if isinstance(value, str) and value.strip().isdecimal() else value)
+
+
+def parse_number(value: object) -> int:
+    if (number := parse_slots(value)) > MAX_WORKER_NUMBER:
+        raise ValueError(f"must be at most {MAX_WORKER_NUMBER}, not {value!r}.")
+    return number
+
+
+def parse_choice(value: object) -> int | Literal["auto"]:
+    return "auto" if value == "auto" else parse_number(value)
+
+
+def parse_queue_list(text: str) -> tuple[str, ...]:
+    return _queues(_split(text))
+
+
+def parse_size(value: object) -> int:
+    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?) *([MG])I?B?", str(value).strip().upper())
+    if not match or not float(match[1]):
+        raise ValueError(f"must be a size such as '500MB' or '2GB', not {value!r}.")
+    return int(float(match[1]) * (2**20 if match[2] == "M" else 2**30))
+
+
+def _first(count: int) -> tuple[int, ...]:
+    return tuple(range(1, count + 1))
+
+
+def _split(text: str) -> list[str]:
+    return [part.strip() for part in text.split(",") if part.strip()]
+
+
+def _queues(value: object) -> tuple[str, ...]:
+    if not isinstance(value, list | tuple | set):
+        raise ValueError(f"must be a list of queue names, such as ['default', 'mail'], not {value!r}.")
+    return tuple(map(parse_queue_name, value))
+
+
+def _pins(text: str) -> dict[str, int]:
+    pairs = [part.rpartition("=") for part in _split(text)]
+    if not all(name for name, _, _ in pairs):
+        raise ValueError(f"must look like nightly_report=2,import=3, not {text!r}.")
+    return {name.strip(): parse_number(number) for name, _, number in pairs}
+
+
+def _known_items(options: object) -> Iterable[tuple[str, object]]:
+    if not isinstance(options, Mapping):
+        raise ValueError(f"must be a dict such as {{'queues': ['mail']}}, not {options!r}.")
+    for name in options:
+        if name not in _PARSERS:
+            raise ValueError(f"has no key {name!r}.{suggestion(name, _PARSERS)}")
+    return [(name, value) for name, value in options.items() if value is not None]
+
+
+_PARSERS: dict[str, Callable[[object], object]] = {
+    "queues": _queues,
+    "threads": parse_slots,
+    "coroutines": parse_slots,
+    "connections": parse_slots,
+    "schedules": parse_flag,
+    "max_jobs": parse_slots,
+    "max_memory": parse_size,
+}

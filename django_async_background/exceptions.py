@@ -1,0 +1,76 @@
+from collections.abc import Iterable
+from datetime import timedelta
+from difflib import get_close_matches
+
+from .compat import InvalidTask
+
+# Raised to the code that enqueues or manages jobs.
+
+
+class InvalidOption(InvalidTask, ValueError):
+    """A task option has an unknown name or an unusable value."""
+
+
+class InvalidArguments(TypeError, ValueError):
+    """A job's arguments do not fit its function or cannot be stored."""
+
+
+class UnknownTask(LookupError):
+    """No task or registry entry has this name."""
+
+
+class QueueError(Exception):
+    """The queue cannot be read or written."""
+
+
+class QueueBusy(QueueError):
+    """Another process has kept the queue locked for too long."""
+
+
+class SeatLost(QueueError):
+    """The queue no longer counts this worker as alive, so its jobs must stop at once."""
+
+
+# Raised by a job.
+
+
+class Retry(Exception):
+    """Run this job again after `delay`, without spending an attempt."""
+
+    def __init__(self, delay: float | timedelta = 0) -> None:
+        super().__init__(delay)
+        self.delay = delay.total_seconds() if isinstance(delay, timedelta) else float(delay)
+        if not 0 <= self.delay < float("inf"):
+            raise ValueError(f"Retry takes a delay of zero seconds or more, not {delay!r}.")
+
+
+class Fail(Exception):
+    """Fail this job for good, whatever attempts it has left."""
+
+
+# Raised inside a job. Like KeyboardInterrupt, they pass through `except Exception`.
+
+
+class TaskTimeout(BaseException):
+    """The job ran past its `timeout`."""
+
+
+class JobCancelled(BaseException):
+    """The job was cancelled, or its worker is stopping."""
+
+
+# Recorded as a job's error.
+
+
+class JobLost(Exception):
+    """The process that ran the job died."""
+
+
+class ParentFailed(Exception):
+    """A job that this one waited for did not succeed."""
+
+
+def suggestion(name: object, known: Iterable[str]) -> str:
+    """The end of an error message about a name that is not among `known`."""
+    matches = get_close_matches(str(name), list(known), n=1)
+    return f" Did you mean {matches[0]!r}?" if matches else ""
