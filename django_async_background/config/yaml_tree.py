@@ -1,0 +1,139 @@
+"""YAML as plain values that know their lines.
+
+It is built from the parser's events rather than by `yaml.load`, which lets a repeated key win, guesses at scalars,
+recurses without a limit, and forgets where things were.
+"""
+
+import re
+from typing import Any, NamedTuple
+
+import yaml
+
+from .declarations import Ambiguous
+
+MAX_DEPTH = 32
+MAX_VALUES = 1_000_000  # with every alias written out
+
+_STRING_TAGS = ("!", "tag:yaml.org,2002:str")
+_CONSTANTS = {"": None, "~": None, "null": None, "true": True, "false": False}
+_INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,30})")
+_FRACTION = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,30})?\.[0-9]{1,30}")
+_AMBIGUOUS = re.compile(
+    r"yes|no|on|off|[-+]?(?:[0-9][0-9_]*(?:\.[0-9_]*)?(?:e[-+]?[0-9]+)?|0x[0-9a-f_]+|0[ob][0-7_]+|\.inf|\.nan)"
+)
+
+
+class Refused(Exception):
+    def __init__(self, line: int, message: str) -> None:
+        super().__init__(message)
+        self.line = line
+
+
+class Item(NamedTuple):
+    key: str
+    line: int
+    value: Any
+    anchored: bool
+    repeats: list[tuple[str, int]]  # keys given twice anywhere inside the value, and their second lines
+
+
+class Located(dict[str, Any]):
+    lines: dict[str, int]
+
+
+def top_items(text: str) -> list[Item]:
+    """The items of the document's mapping, in order, repeated keys included."""
+    return _Builder(text).document()
+
+
+class _Builder:
+    def __init__(self, text: str) -> None:
+        self._parser = yaml.CSafeLoader(text)
+        self._anchors: dict[str, tuple[Any, int]] = {}  # each value, and how many values it holds
+        self._count = 0
+        self._repeats: list[tuple[str, int]] = []
+
+    def document(self) -> list[Item]:
+        items: list[Item] = []
+        while not isinstance(event := self._next(), yaml.StreamEndEvent):
+            if isinstance(event, yaml.MappingStartEvent) and not items:
+                items = self._items(0)
+            elif isinstance(event, yaml.NodeEvent) and self._value(event, 0) is not None:
+                raise Refused(_line(event), "must hold one mapping from each entry's name to its keys.")
+        return items
+
+    def _next(self) -> Any:
+        return self._parser.get_event()
+
+    def _value(self, event: Any, depth: int) -> Any:
+        if depth > MAX_DEPTH:
+            raise Refused(_line(event), f"is nested more than {MAX_DEPTH} levels deep.")
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise Refused(_line(event), f"uses *{event.anchor}, but no complete &{event.anchor} comes before it.")
+            value, size = self._anchors[event.anchor]
+            self._add(size, event)
+            return value
+        start = self._count
+        self._add(1, event)
+        if event.tag and event.tag not in _STRING_TAGS:
+            raise Refused(_line(event), f"has the tag {event.tag}. Remove it: entries hold plain values only.")
+        if isinstance(event, yaml.ScalarEvent):
+            value = event.value if event.style or event.tag else _plain(event.value)
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = []
+            while not isinstance(inner := self._next(), yaml.SequenceEndEvent):
+                value.append(self._value(inner, depth + 1))
+        else:
+            value = self._mapping(self._items(depth))
+        if event.anchor:
+            self._anchors[event.anchor] = (value, self._count - start)
+        return value
+
+    def _add(self, size: int, event: Any) -> None:
+        self._count += size
+        if self._count > MAX_VALUES:
+            raise Refused(_line(event), f"holds more than {MAX_VALUES:,} values, counting what its aliases repeat.")
+
+    def _items(self, depth: int) -> list[Item]:
+        items = []
+        while not isinstance(key := self._next(), yaml.MappingEndEvent):
+            if not isinstance(key, yaml.ScalarEvent):
+                raise Refused(_line(key), "has a key that is not plain text. Put quotes around it.")
+            mark, event = len(self._repeats), self._next()
+            value = self._value(event, depth + 1)
+            anchored = bool(event.anchor) and not isinstance(event, yaml.AliasEvent)
+            items.append(Item(key.value, _line(key), value, anchored, self._repeats[mark:]))
+        return items
+
+    def _mapping(self, items: list[Item]) -> Located:
+        mapping = Located()
+        mapping.lines = {}
+        for item in items:
+            if item.key in mapping:
+                self._repeats.append((item.key, item.line))
+            if item.key != "<<":
+                mapping[item.key], mapping.lines[item.key] = item.value, item.line
+        for item in items:
+            if item.key == "<<":
+                for base in item.value if isinstance(item.value, list) else [item.value]:
+                    if not isinstance(base, Located):
+                        raise Refused(item.line, "merges something that is not a mapping. Write <<: *name.")
+                    for key in [key for key in base if key not in mapping]:
+                        mapping[key], mapping.lines[key] = base[key], base.lines[key]
+        return mapping
+
+
+def _line(event: Any) -> int:
+    return int(event.start_mark.line) + 1
+
+
+def _plain(text: str) -> object:
+    lower = text.lower()
+    if lower in _CONSTANTS:
+        return _CONSTANTS[lower]
+    if _INTEGER.fullmatch(text):
+        return int(text)
+    if _FRACTION.fullmatch(text):
+        return float(text)
+    return Ambiguous(text) if _AMBIGUOUS.fullmatch(lower) else text

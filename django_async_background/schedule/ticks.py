@@ -1,0 +1,49 @@
+"""Which tick a schedule owes, given what the queue remembers of it."""
+
+from collections.abc import Iterator
+from math import inf
+
+from .cron import Cron
+from .homes import share
+from .interval import Interval
+
+Timing = Interval | Cron
+
+START_JITTER = 5.0
+WRONG_CLOCK = 30 * 86400  # a stored time this far ahead came from a clock that has since been put right
+
+
+def start_delay(name: str, timing: Timing, jitter: float | None) -> float:
+    """How long after each tick its run starts. An interval's jitter is in its first tick instead."""
+    return share(name, jitter) if jitter and isinstance(timing, Cron) else 0
+
+
+def first_owed(
+    name: str, timing: Timing, jitter: float | None, *, since: float, last_tick: float | None, now: float
+) -> float:
+    """The earliest tick that is not yet recorded. It is in the past if ticks were missed."""
+    if last_tick is not None and last_tick > now + WRONG_CLOCK:
+        since, last_tick = now, None
+    since = -inf if last_tick is not None and since > now + WRONG_CLOCK else min(since, now)
+    if isinstance(timing, Cron):
+        return timing.following(since if last_tick is None else max(since, last_tick))
+    if last_tick is None:
+        return round(since + share(name, min(timing.seconds, START_JITTER) if jitter is None else jitter), 6)
+    last_tick = min(last_tick, now)
+    return timing.following(timing.latest(last_tick, max(since, last_tick)))
+
+
+def is_worth_running(age: float, catch_up: float, patience: float) -> bool:
+    """Whether a tick that is `age` seconds late gets its run. Up to `patience`, it is late rather than missed."""
+    return age <= max(catch_up, patience)
+
+
+def upcoming(timing: Timing, tick: float, after: float) -> Iterator[float]:
+    """The ticks later than `after`. An interval's are counted from `tick`."""
+    if isinstance(timing, Cron):
+        tick = timing.following(after)
+    elif tick <= after:
+        tick = timing.following(timing.latest(tick, after))
+    while True:
+        yield tick
+        tick = timing.following(tick)
