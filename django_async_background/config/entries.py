@@ -10,10 +10,11 @@ from zoneinfo import ZoneInfo
 from django.conf import settings
 
 from ..compat import is_task
+from ..durations import format_duration
 from ..exceptions import suggestion
 from ..payload import encode_arguments
 from ..policy import OPTION_NAMES
-from ..schedule import Cron, Timing
+from ..schedule import Cron, Timing, first_owed, start_delay
 from ..signatures import Signature
 from .commands import check_arguments, command_function
 from .declarations import Declaration
@@ -46,6 +47,26 @@ class Entry:
     @property
     def func(self) -> Callable[..., Any]:
         return function_of(self.target)
+
+    @property
+    def timing_key(self) -> str:
+        """When this changes, the ticks before the change are no longer owed."""
+        return self.timing.key if self.timing and self.enabled else "off"
+
+    @property
+    def start_delay(self) -> float:
+        return start_delay(self.name, self.timing, self.jitter) if self.timing else 0
+
+    @property
+    def words(self) -> str:
+        if not isinstance(self.timing, Cron):
+            return self.timing.words if self.timing else "on request"
+        later = f", {format_duration(self.start_delay)} later" if self.start_delay else ""
+        return f"{self.timing.words} ({self.zone.key}){later}"
+
+    def first_owed(self, since: float, last_tick: float | None, now: float) -> float:
+        assert self.timing
+        return first_owed(self.name, self.timing, self.jitter, since=since, last_tick=last_tick, now=now)
 
 
 def function_of(target: Any) -> Callable[..., Any]:

@@ -73,7 +73,7 @@ def pin_problem(entry: Entry, fleet: Fleet, *running: int) -> Problem | None:
     return Problem(
         "E109",
         entry.where,
-        f"It is pinned to worker {entry.worker}, which is not configured (there is {', '.join(map(str, fleet.numbers))}). "
+        f"It is pinned to worker {entry.worker}, which is not configured. "
         "Add that worker to BACKGROUND['WORKERS'], or change the pin.",
     )
 

@@ -1,4 +1,4 @@
-"""Cron times in a zone. croniter finds matching clock faces; which instants they are is decided here, as cron(8) does."""
+"""Cron times in a zone. croniter finds the clock faces; which instants they are is decided here, as in cron(8)."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

@@ -10,6 +10,8 @@ from .interval import Interval
 Timing = Interval | Cron
 
 START_JITTER = 5.0
+HEAD_START = 0.25
+PATIENCE = 10.0
 WRONG_CLOCK = 30 * 86400  # a stored time this far ahead came from a clock that has since been put right
 
 
@@ -33,9 +35,14 @@ def first_owed(
     return timing.following(timing.latest(last_tick, max(since, last_tick)))
 
 
-def is_worth_running(age: float, catch_up: float, patience: float) -> bool:
-    """Whether a tick that is `age` seconds late gets its run. Up to `patience`, it is late rather than missed."""
-    return age <= max(catch_up, patience)
+def is_worth_running(age: float, catch_up: float, uptime: float) -> bool:
+    """Whether a tick that is `age` seconds old gets its run. One that a worker is slow to reach is not missed."""
+    return age <= max(catch_up, min(uptime, PATIENCE))
+
+
+def head_start(timing: Timing) -> float:
+    """How long the other workers leave a tick to its live home."""
+    return min(HEAD_START, timing.seconds / 2) if isinstance(timing, Interval) else HEAD_START
 
 
 def upcoming(timing: Timing, tick: float, after: float) -> Iterator[float]:

@@ -10,17 +10,17 @@ from .sql import batches, placeholders, value_rows
 
 class ScheduleState(NamedTuple):
     name: str
-    timing: str  # identifies the timing that `since` belongs to; empty until a worker has seen the schedule
-    since: float  # when that timing was first seen, or the schedule last resumed: no earlier tick is owed
-    ticks: int  # how many ticks have been recorded, skipped ones included
-    last_tick: float | None
-    last_job: str | None
-    busy: bool  # the last job is waiting or running
-    last_outcome: State | None  # of the latest run that finished; it outlasts pruning
-    skips: int
-    skips_in_a_row: int
-    paused: bool
-    definition: str | None  # JSON, for a schedule that was added at run time
+    timing: str = ""  # identifies the timing that `since` belongs to; empty until a worker has seen the schedule
+    since: float = 0  # when that timing was first seen, or the schedule last resumed: no earlier tick is owed
+    ticks: int = 0  # how many ticks have been recorded, skipped ones included
+    last_tick: float | None = None
+    last_job: str | None = None
+    busy: bool = False  # the last job is waiting or running
+    last_outcome: State | None = None  # of the latest run that finished; it outlasts pruning
+    skips: int = 0
+    skips_in_a_row: int = 0
+    paused: bool = False
+    definition: str | None = None  # JSON, for a schedule that was added at run time
 
 
 _SELECT = f"SELECT {', '.join(ScheduleState._fields)} FROM schedules"
@@ -43,6 +43,10 @@ def states(store: Store, names: Sequence[str] | None = None) -> dict[str, Schedu
         )
         for state in found
     }
+
+
+def runtime_names(store: Store) -> list[str]:
+    return [name for (name,) in store.read("SELECT name FROM schedules WHERE definition IS NOT NULL")]
 
 
 def register(store: Store, timings: Sequence[tuple[str, str, float]]) -> None:

@@ -1,0 +1,85 @@
+"""System checks. They read the configuration and never open the queue."""
+
+from collections.abc import Iterator
+from difflib import get_close_matches
+from importlib.util import find_spec
+from typing import Any
+
+from django.conf import settings
+from django.core import checks
+from django.db import connections
+
+from .config.problems import Problem
+from .config.registry import Entry, Registry, pin_problem, read_registry
+from .config.settings import Settings, read_settings
+from .config.workers import Fleet
+from .exceptions import suggestion
+
+
+@checks.register("background")
+def check_configuration(**kwargs: Any) -> list[checks.CheckMessage]:
+    parsed, problems = read_settings(getattr(settings, "BACKGROUND", {}))
+    registry, fleet = read_registry(parsed), parsed.workers
+    problems += [
+        *_misspelt_setting(),
+        *_database(parsed),
+        *registry.problems,
+        *filter(None, (pin_problem(entry, fleet) for entry in registry.entries.values())),
+        *_nobody_runs(registry, parsed),
+        *_stray_pins(registry, fleet),
+    ]
+    return [
+        checks.CheckMessage(
+            checks.ERROR if problem.code.startswith("E") else checks.WARNING,
+            problem.message,
+            obj=problem.where,
+            id=f"background.{problem.code}",
+        )
+        for problem in problems
+    ]
+
+
+def _misspelt_setting() -> Iterator[Problem]:
+    if not hasattr(settings, "BACKGROUND"):
+        for name in get_close_matches("BACKGROUND", dir(settings), cutoff=0.85):
+            yield Problem("W001", name, "This setting is not read. Did you mean BACKGROUND?")
+
+
+def _database(parsed: Settings) -> Iterator[Problem]:
+    if parsed.database is None:
+        return
+    where, engine = "BACKGROUND['DATABASE']", settings.DATABASES[parsed.database].get("ENGINE", "")
+    if not find_spec("psycopg"):
+        yield Problem("E006", where, 'needs psycopg 3: pip install "django-async-background[postgres]"')
+    elif connections[parsed.database].vendor != "postgresql":
+        advice = "Name a PostgreSQL alias, or remove the key to keep the queue in its own file."
+        yield Problem("E007", where, f"{parsed.database!r} uses {engine}, which is not PostgreSQL. {advice}")
+
+
+def _nobody_runs(registry: Registry, parsed: Settings) -> Iterator[Problem]:
+    """Pinned and scheduled runs go to their worker whatever its queues; other jobs need a worker for their queue."""
+    fleet = parsed.workers
+    unpinned = [entry for entry in registry.entries.values() if entry.enabled and not entry.worker]
+    scheduled = [entry.name for entry in unpinned if entry.timing]
+    if scheduled and not fleet.schedulers:
+        others = f" and {len(scheduled) - 1:,} more" if scheduled[1:] else ""
+        message = f"No worker takes schedules, so nobody runs {scheduled[0]!r}{others}. Set 'schedules': True on one."
+        yield Problem("W101", "BACKGROUND['WORKERS']", message)
+    served = [fleet.worker(number).queues for number in fleet.numbers]
+    for entry in unpinned:
+        queue = _queue(entry, parsed)
+        if not entry.timing and not any(queues is None or queue in queues for queues in served):
+            message = f"No worker serves the queue {queue!r}, so nobody runs its jobs. Add it to a worker's queues."
+            yield Problem("W102", entry.where, message)
+
+
+def _queue(entry: Entry, parsed: Settings) -> str:
+    own = getattr(entry.target, "queue_name", "default")
+    return str(entry.options.get("queue_name", parsed.defaults.get("queue_name", own) if own == "default" else own))
+
+
+def _stray_pins(registry: Registry, fleet: Fleet) -> Iterator[Problem]:
+    for name in fleet.pins:
+        if name not in registry.entries and name not in registry.disabled:
+            advice = suggestion(name, registry.entries) or " Remove it, unless it is a schedule added at run time."
+            yield Problem("W103", "BACKGROUND_PIN", f"No entry is named {name!r}.{advice}")

@@ -1,0 +1,231 @@
+"""List schedules, and add, change, pause or run them while the workers run."""
+
+import json
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from datetime import datetime, timedelta
+from itertools import islice
+from typing import Any, Unpack
+from zoneinfo import ZoneInfo
+
+from .. import backend
+from ..compat import Task
+from ..config.entries import function_of
+from ..config.problems import Problem
+from ..config.queue import get_store
+from ..config.registry import Entry, get_registry
+from ..config.runtime import read_runtime_entry
+from ..config.settings import get_settings
+from ..exceptions import suggestion
+from ..jobs import ANY_WORKER, State
+from ..lookup import find_task
+from ..payload import encode_arguments
+from ..policy import Backoff, Duration, Options
+from ..schedule import home, upcoming
+from ..store import schedules as stored
+from ..store.base import Tick
+
+MAX_NEXT = 1000
+_LAST_DAY = 253402128000  # that a datetime can hold
+
+
+class UnknownSchedule(LookupError):
+    """No schedule has this name."""
+
+
+class InvalidSchedule(ValueError):
+    """A schedule cannot be set, removed or run as asked. The message has one line for each mistake."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Schedule:
+    name: str
+    task: str  # the name that its jobs are stored under
+    timing: str = ""  # in words
+    timezone: str = "UTC"
+    worker: int | None = None  # its pin, or its home; None if no configured worker takes schedules
+    pinned: bool = False
+    enabled: bool = False
+    paused: bool
+    runtime: bool  # it was added by `set_schedule`
+    definition: Mapping[str, Any] | None = None  # then `set_schedule(name, **definition)` sets it again
+    problem: str | None = None  # why a run-time schedule no longer runs, such as a deleted task
+    next: tuple[datetime, ...] = ()  # none while it is paused or not enabled
+    last_tick: datetime | None = None
+    last_job: str | None
+    last_outcome: State | None
+    busy: bool  # its last job is waiting or running
+    skips: int
+    skips_in_a_row: int
+    overdue: float = 0  # seconds since a tick came due that no worker has taken up
+
+
+def schedule_names() -> list[str]:
+    """The name of every schedule, sorted."""
+    declared = {name for name, entry in get_registry().entries.items() if entry.timing}
+    return sorted(declared.union(stored.runtime_names(get_store())))
+
+
+def schedules(
+    *,
+    next: int = 1,
+    start: datetime | None = None,
+    names: Iterable[str] | None = None,
+    offset: int = 0,
+    limit: int | None = None,
+) -> list[Schedule]:
+    """Schedules by name, each with its `next` runs after `start`, or after now. Unknown `names` are left out."""
+    if not 0 <= next <= MAX_NEXT:
+        raise ValueError(f"next must be 0 to {MAX_NEXT}, not {next}.")
+    if start and (start.tzinfo is None or not 1970 <= start.year <= 3000):
+        raise ValueError(f"start must have a time zone and a year from 1970 to 3000, not {start}.")
+    known = schedule_names() if names is None else sorted(set(names).intersection(schedule_names()))
+    page = known[offset:][:limit]
+    states, now = stored.states(get_store(), page), time.time()
+    schedulers = get_settings().workers.schedulers
+    after = start.timestamp() if start else now
+    return [
+        _schedule(states.get(name) or stored.ScheduleState(name), schedulers, next, after, now)
+        for name in page
+        if name in states or name in get_registry().entries  # it may have been removed meanwhile
+    ]
+
+
+def set_schedule(
+    name: str,
+    task: "str | Task[..., Any] | Callable[..., Any]",
+    *,
+    every: Duration | None = None,
+    cron: str | None = None,
+    timezone: str | ZoneInfo | None = None,
+    jitter: Duration | None = None,
+    catch_up: bool | Duration | None = None,
+    args: Sequence[Any] | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+    worker: int | None = None,
+    enabled: bool | None = None,
+    **options: Unpack[Options],
+) -> None:
+    """Add a schedule, or replace the whole definition of one that was added this way.
+
+    `task` is a Task, its dotted path or the name of a registry entry, whose arguments, options and pin it inherits.
+    """
+    if not isinstance(task, str):
+        func = function_of(task)
+        task = f"{func.__module__}.{func.__qualname__}"
+        task = named.name if (named := get_registry().naming(func)) else task
+    timing = {"every": every, "cron": cron, "timezone": timezone, "jitter": jitter, "catch_up": catch_up}
+    given = {**timing, "args": args, "kwargs": kwargs, "worker": worker, "enabled": enabled}
+    fields = {"task": task, **{key: value for key, value in given.items() if value is not None}, **options}
+    definition = _definition(name, fields)
+    _valid(read_runtime_entry(name, definition, find_task))
+    stored.define(get_store(), name, definition)
+
+
+def remove_schedule(name: str) -> None:
+    """Remove a schedule that was added at run time. A run that is already waiting still happens."""
+    if stored.remove(get_store(), name):
+        return
+    if name in get_registry().entries:
+        raise InvalidSchedule(f"{name!r} is in the registry. Remove it there, or pause it.")
+    raise _unknown(name)
+
+
+def pause_schedule(name: str) -> None:
+    _set_paused(name, True)
+
+
+def resume_schedule(name: str) -> None:
+    """Ticks that fell in the pause are not made up."""
+    _set_paused(name, False)
+
+
+def run_schedule(name: str) -> str:
+    """Enqueue one run of any entry now, even if it is paused or still running, and return the job's id."""
+    store = get_store()
+    entry = _valid(_entry(stored.states(store, [name]).get(name) or stored.ScheduleState(name)))
+    preferred = home(name, get_settings().workers.schedulers) if entry.timing else None
+    prepared = backend.prepare_entry(entry, entry.worker or (-preferred if preferred else ANY_WORKER))
+    store.fire([Tick(name, None, time.time(), prepared.job)])
+    backend.announce(prepared)
+    return stored.states(store, [name])[name].last_job or prepared.job.id  # they differ if the job was folded
+
+
+def _schedule(state: stored.ScheduleState, schedulers: Sequence[int], count: int, after: float, now: float) -> Schedule:
+    shared = ("name", "paused", "last_job", "last_outcome", "busy", "skips", "skips_in_a_row")
+    values = {field: getattr(state, field) for field in shared}
+    entry = _entry(state)
+    if not isinstance(entry, Entry):
+        problem = " ".join(each.message for each in entry)
+        return Schedule(**values, task="", runtime=state.definition is not None, problem=problem)
+    runs: tuple[datetime, ...] = ()
+    overdue = 0.0
+    if entry.timing and entry.enabled and not state.paused:
+        seen = state.timing == entry.timing_key
+        owed = entry.first_owed(state.since if seen else min(now, after), state.last_tick, now)
+        delay = entry.start_delay
+        overdue = max(0, now - owed - delay) if seen else 0
+        ticks = islice(upcoming(entry.timing, owed, after - delay), count)
+        runs = tuple(datetime.fromtimestamp(tick + delay, entry.zone) for tick in ticks if tick < _LAST_DAY)
+    return Schedule(
+        **values,
+        task=entry.task_name,
+        timing=entry.words,
+        timezone=entry.zone.key,
+        worker=entry.worker or home(entry.name, schedulers),
+        pinned=entry.worker is not None,
+        enabled=entry.enabled,
+        runtime=entry.definition is not None,
+        definition=entry.definition,
+        next=runs,
+        last_tick=None if state.last_tick is None else datetime.fromtimestamp(state.last_tick, entry.zone),
+        overdue=overdue,
+    )
+
+
+def _entry(state: stored.ScheduleState) -> Entry | Sequence[Problem]:
+    registry = get_registry()
+    entry = registry.entries.get(state.name)
+    if entry and (entry.timing or state.definition is None):
+        return entry
+    if state.definition is not None:
+        return read_runtime_entry(state.name, state.definition, find_task)
+    if state.name in registry.disabled:
+        return registry.disabled[state.name]
+    raise _unknown(state.name)
+
+
+def _valid(entry: Entry | Sequence[Problem]) -> Entry:
+    if not isinstance(entry, Entry):
+        raise InvalidSchedule("\n".join(map(str, entry)))
+    return entry
+
+
+def _set_paused(name: str, paused: bool) -> None:
+    if name not in schedule_names() and name not in get_registry().disabled:
+        raise _unknown(name)
+    stored.set_paused(get_store(), name, paused)
+
+
+def _unknown(name: str) -> UnknownSchedule:
+    return UnknownSchedule(f"No schedule is named {name!r}.{suggestion(name, schedule_names())}")
+
+
+def _definition(name: str, fields: Mapping[str, Any]) -> str:
+    def plain(value: object) -> object:
+        if isinstance(value, timedelta):
+            return value.total_seconds()
+        if isinstance(value, Backoff):
+            return asdict(value)
+        if isinstance(value, ZoneInfo):
+            return value.key
+        raise TypeError(f"{value!r} cannot be stored. Options that are code belong on the task or its registry entry.")
+
+    try:
+        # Arguments are held to the rules of an enqueue, under which a timedelta is no number.
+        arguments = {key: fields[key] for key in ("args", "kwargs") if key in fields}
+        _, arguments = json.loads(encode_arguments(fields["task"], (), (), arguments))
+        return json.dumps({**fields, **arguments}, default=plain)
+    except (TypeError, ValueError) as error:
+        raise InvalidSchedule(f"Schedule {name!r}: {error}") from None

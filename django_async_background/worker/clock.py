@@ -1,0 +1,32 @@
+import time
+
+# Linux's monotonic clock stops while the machine is suspended; macOS's does not.
+_STEADY = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
+_SMALLEST_STEP = 0.01
+
+
+class Clock:
+    """The wall clock, watched against a steady one so that its jumps can be told from the passing of time."""
+
+    def __init__(self) -> None:
+        self._started = self.steady()
+        self._skew = self.wall() - self._started
+
+    def wall(self) -> float:
+        return time.time()
+
+    def steady(self) -> float:
+        return time.clock_gettime(_STEADY)
+
+    def uptime(self) -> float:
+        return self.steady() - self._started
+
+    def read(self) -> tuple[float, float]:
+        """The wall time, and how far it has jumped since the last reading."""
+        before, now, after = self.steady(), self.wall(), self.steady()
+        # The thread may have been held up between those readings, so they only bound the skew.
+        if now - after - _SMALLEST_STEP <= self._skew <= now - before + _SMALLEST_STEP:
+            return now, 0
+        jump = now - after - self._skew
+        self._skew += jump
+        return now, jump

@@ -1,0 +1,181 @@
+"""Offers each schedule's ticks to the store, which accepts one offer of each. Blocking, and for one thread."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+from .. import backend
+from ..config.registry import Entry, get_registry
+from ..config.runtime import read_runtime_entry
+from ..config.workers import Fleet
+from ..lookup import find_task
+from ..schedule import Agenda, Interval, Timing, head_start, home, is_worth_running
+from ..store import schedules
+from ..store.base import Store, Tick
+from ..store.schedules import ScheduleState
+from ..store.sql import BATCH
+from .clock import Clock
+
+logger = logging.getLogger("django_async_background.scheduler")
+
+
+@dataclass(slots=True)
+class _Slot:
+    entry: Entry
+    timing: Timing
+    state: ScheduleState  # as last read
+    tick: float = 0  # the first one owed
+
+
+class Ticker:
+    def __init__(self, store: Store, fleet: Fleet, number: int, clock: Clock) -> None:
+        self._store = store
+        self._number = number
+        self._clock = clock
+        self._schedulers = fleet.schedulers
+        self._takes_schedules = fleet.worker(number).schedules
+        self._slots: dict[str, _Slot] = {}
+        self._runtime: dict[tuple[str, str], Entry | None] = {}  # by name and definition; None if it is bad
+        self._agenda = Agenda()
+
+    def concerns(self, entry: Entry) -> bool:
+        """Every worker that takes schedules watches every unpinned entry, so that none depends on an agreement."""
+        return entry.timing is not None and (entry.worker == self._number if entry.worker else self._takes_schedules)
+
+    def home_of(self, entry: Entry) -> int:
+        return entry.worker or home(entry.name, self._schedulers) or self._number
+
+    def until_due(self) -> float:
+        return self._agenda.peek() - self._clock.wall()
+
+    def load(self) -> None:
+        """Bring the agenda in line with the registry and the store. What has not changed keeps its time."""
+        now = self._now()
+        states = schedules.states(self._store)
+        entries = {entry.name: entry for entry in self._entries(states) if self.concerns(entry)}
+        # A timing is recorded once, when it is first seen: workers that disagree must not take turns at it.
+        unseen = [
+            (name, entry.timing_key, now)
+            for name, entry in entries.items()
+            if not (recorded := name in states and states[name].timing)
+            or (recorded != entry.timing_key and not self._holds(entry))
+        ]
+        if unseen:
+            schedules.register(self._store, unseen)
+            states = schedules.states(self._store)
+        for name in [name for name in self._slots if name not in entries or name not in states]:
+            del self._slots[name]
+            self._agenda.drop(name)
+        for name, entry in entries.items():
+            state = states.get(name)
+            if not (state and entry.timing):
+                continue
+            if not self._holds(entry) or _progress(self._slots[name].state) != _progress(state):
+                self._slots[name] = _Slot(entry, entry.timing, state)
+                self._plan(self._slots[name], self._now())
+
+    def fire_due(self) -> None:
+        now = self._now()
+        is_alive = cache(self._store.is_alive)
+        due = [self._slots[name] for name in self._agenda.take(now, BATCH)]
+        try:
+            offers = [offer for slot in due if (offer := self._offer(slot, now, is_alive))]
+            if not offers:
+                return
+            self._store.fire([tick for tick, _ in offers])
+            states = schedules.states(self._store, [tick.name for tick, _ in offers])
+        except Exception:
+            for slot in due:
+                self._agenda.put(slot.entry.name, slot.tick + slot.entry.start_delay)
+            raise
+        now = self._now()
+        lost = [tick.name for tick, _ in offers if not states.get(tick.name, ScheduleState("")).timing]
+        for tick, prepared in offers:
+            if tick.name in lost:
+                del self._slots[tick.name]
+                self._agenda.drop(tick.name)
+            else:
+                self._follow_up(self._slots[tick.name], states[tick.name], tick, prepared, now)
+        if lost:  # removed meanwhile, or the queue is a new one
+            self.load()
+
+    def _entries(self, states: dict[str, ScheduleState]) -> list[Entry]:
+        keys = [(name, state.definition) for name, state in states.items() if state.definition is not None]
+        self._runtime = {key: self._runtime[key] if key in self._runtime else _read(*key) for key in keys}
+        return [*get_registry().entries.values(), *filter(None, self._runtime.values())]
+
+    def _holds(self, entry: Entry) -> bool:
+        return entry.name in self._slots and self._slots[entry.name].entry is entry
+
+    def _now(self) -> float:
+        """The wall time. If it has jumped, intervals move with it, since they count only the time that passes."""
+        now, jump = self._clock.read()
+        for slot in self._slots.values() if jump else ():
+            if isinstance(slot.timing, Interval):
+                self._await(slot, round(slot.tick + jump, 6))
+            elif jump < 0:
+                self._plan(slot, now)
+        return now
+
+    def _plan(self, slot: _Slot, now: float) -> None:
+        self._await(slot, slot.entry.first_owed(slot.state.since, slot.state.last_tick, now))
+
+    def _await(self, slot: _Slot, tick: float) -> None:
+        slot.tick = tick
+        if slot.entry.enabled and not slot.state.paused:
+            self._agenda.put(slot.entry.name, tick + slot.entry.start_delay)
+        else:
+            self._agenda.drop(slot.entry.name)
+
+    def _offer(
+        self, slot: _Slot, now: float, is_alive: Callable[[int], bool]
+    ) -> tuple[Tick, backend.Prepared | None] | None:
+        entry, owner = slot.entry, self.home_of(slot.entry)
+        turn = slot.tick + entry.start_delay + head_start(slot.timing)
+        if owner != self._number and now < turn and is_alive(owner):
+            self._agenda.put(entry.name, turn)
+            return None
+        tick = slot.timing.latest(slot.tick, now - entry.start_delay)
+        if not is_worth_running(now - entry.start_delay - tick, entry.catch_up, self._clock.uptime()):
+            return Tick(entry.name, slot.state.ticks + 1, tick, None), None
+        try:
+            prepared = backend.prepare_entry(entry, entry.worker or -owner)
+        except Exception:
+            # The tick stays unrecorded, so that health finds the schedule overdue.
+            logger.exception("Schedule %r could not make its job.", entry.name)
+            self._await(slot, slot.timing.following(tick))
+            return None
+        return Tick(entry.name, slot.state.ticks + 1, tick, prepared.job), prepared
+
+    def _follow_up(
+        self, slot: _Slot, state: ScheduleState, tick: Tick, prepared: backend.Prepared | None, now: float
+    ) -> None:
+        before, slot.state = slot.state, state
+        self._plan(slot, now)
+        if prepared and state.last_job == prepared.job.id:
+            backend.announce(prepared)
+        elif state.last_tick != tick.at:
+            return
+        elif not prepared:
+            logger.info("Schedule %r missed a tick, which is too old for its catch_up.", tick.name)
+        elif state.skips > before.skips and self._reports(slot):
+            logger.warning("Schedule %r skipped a tick: job %s has not finished.", tick.name, state.last_job)
+
+    def _reports(self, slot: _Slot) -> bool:
+        """Workers offer the very same time, so the store cannot say whose offer it counted as a skip."""
+        owner = self.home_of(slot.entry)
+        return owner == self._number or not self._store.is_alive(owner)
+
+
+def _progress(state: ScheduleState) -> tuple[object, ...]:
+    return state.since, state.ticks, state.paused
+
+
+def _read(name: str, definition: str) -> Entry | None:
+    entry = read_runtime_entry(name, definition, find_task)
+    if isinstance(entry, Entry):
+        return entry
+    for problem in entry:
+        logger.error("%s It is disabled.", problem)
+    return None
