@@ -1,0 +1,1 @@
+"""No job queue at all: the baseline for memory."""

@@ -1,0 +1,29 @@
+from huey.contrib.djhuey import HUEY, task
+
+from ..project import work
+
+WORKER = ["-m", "django", "run_huey"]
+
+
+@task()
+def noop():
+    return work.noop()
+
+
+@task()
+def stamp():
+    return work.stamp()
+
+
+@task()
+def spin(seconds):
+    return work.spin(seconds)
+
+
+def enqueue(task, *args):
+    return task(*args)
+
+
+def has_finished(count):
+    # On SQLite, counting the results is a scan.
+    return not HUEY.pending(limit=1) and HUEY.result_count() >= count

@@ -1,0 +1,16 @@
+"""What is measured, and the targets."""
+
+from ..plan import Row
+from . import features, peers, postgres, scale, web, worker
+
+
+def groups(scale_rows: int) -> dict[str, list[Row]]:
+    return {
+        "peers": peers.ROWS,
+        "slow-sync": peers.SLOW_SYNC_ROWS,
+        "web": web.ROWS,
+        "postgres": postgres.ROWS,
+        "worker": worker.ROWS,
+        "scale": scale.rows(scale_rows),
+        "features": features.ROWS,
+    }
