@@ -1,0 +1,1 @@
+"""Where jobs are kept. The only place with SQL."""

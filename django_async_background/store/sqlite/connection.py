@@ -1,0 +1,153 @@
+"""One connection to the queue file."""
+
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import apsw
+
+from ...exceptions import QueueBusy, QueueError
+from ..base import LOCK_TIMEOUT
+from . import files, schema
+
+_FIXED_SQLITE = (3, 51, 3)
+_CHECKPOINT_FRAMES = 2000
+_OVERGROWN_FRAMES = 16000
+_WAL_KEPT_BYTES = 32 * 1024 * 1024  # syncing a block that exists is cheaper than syncing a new one
+
+# NORMAL even without FSYNC: a connection with OFF would checkpoint everyone's jobs without syncing them.
+_PRAGMAS = f"""
+    PRAGMA synchronous = NORMAL; PRAGMA fullfsync = ON; PRAGMA foreign_keys = ON; PRAGMA temp_store = MEMORY;
+    PRAGMA journal_size_limit = {_WAL_KEPT_BYTES}
+"""
+
+
+class Connection:
+    """Nothing else in the process may open the main file or its -shm: closing either would drop SQLite's locks."""
+
+    def __init__(self, path: Path) -> None:
+        if tuple(map(int, apsw.sqlite_lib_version().split("."))) < _FIXED_SQLITE:
+            raise QueueError(
+                f"APSW is built on SQLite {apsw.sqlite_lib_version()}, which can corrupt a queue. "
+                "Install its wheel, which carries a fixed one: pip install --force-reinstall --only-binary apsw apsw"
+            )
+        self._path = str(path)
+        self._frames = 0
+        self._checkpoint_at = _CHECKPOINT_FRAMES
+        self._waiting_since = 0.0
+        if not path.exists():
+            _create(path)
+        self.inode = path.stat().st_ino
+        self.db = apsw.Connection(self._path, flags=apsw.SQLITE_OPEN_READWRITE)
+        try:
+            self.db.set_busy_handler(self._wait_for_lock)
+            if self.db.readonly("main"):
+                raise apsw.ReadOnlyError("the file is read-only")
+            if schema.stored_version(self.db) != schema.latest_version():
+                with files.setup_lock(path):
+                    schema.upgrade(self.db)
+            self.db.execute(_PRAGMAS).fetchall()
+            self.db.set_wal_hook(self._note_frames)
+            for suffix in ("wal", "shm"):
+                files.share(files.sibling(path, suffix))
+            self._wal = os.open(self.db.filename_wal, os.O_RDWR)
+        except BaseException:
+            self.db.close(True)
+            raise
+
+    def run(self, sql: str, params: Any = None) -> list[Any]:
+        # Reading to the end also ends the statement: a half-read cursor would pin the WAL.
+        return self.db.execute(sql, params).fetchall()
+
+    def sync(self) -> None:
+        """Make every commit so far durable. The write lock is free meanwhile, so writers share the disk's time."""
+        files.sync_data(self._wal)
+
+    def is_stale(self) -> bool:
+        """Whether the file was deleted or replaced. SQLite would go on writing to the old one."""
+        try:
+            return os.stat(self._path).st_ino != self.inode or not os.fstat(self._wal).st_nlink
+        except FileNotFoundError:
+            return True
+
+    def trim_wal(self, eagerly: bool = False) -> None:
+        """Checkpoint if it is time. Workers do it eagerly, so that an enqueue seldom has to."""
+        if self._frames * (2 if eagerly else 1) < self._checkpoint_at:
+            return
+        frames, self._frames = self._frames, 0
+        self._checkpoint_at = frames + max(500, frames // 8)
+        # The jobs are safe in the WAL, so a checkpoint that fails is no reason to fail the write before it.
+        with suppress(apsw.BusyError, apsw.FullError, apsw.IOError):
+            self.db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_PASSIVE)
+            # Steady writers keep a passive checkpoint from ever catching up. This one holds them for what is left,
+            # so it waits in C, without the GIL, and not for long.
+            self.db.set_busy_timeout(200 if frames > _OVERGROWN_FRAMES else 10)
+            try:
+                self.db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_RESTART)
+            finally:
+                self.db.set_busy_handler(self._wait_for_lock)
+
+    def close(self, *, checkpoint: bool = True) -> None:
+        if not checkpoint:
+            self.db.config(apsw.SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1)
+        self.db.close(True)
+        os.close(self._wal)
+
+    def _note_frames(self, db: apsw.Connection, name: str, frames: int) -> int:
+        if frames < self._frames or (not self._frames and frames < _CHECKPOINT_FRAMES // 2):
+            self._checkpoint_at = _CHECKPOINT_FRAMES
+        self._frames = frames
+        return apsw.SQLITE_OK
+
+    def _wait_for_lock(self, tries: int) -> bool:
+        """The stock handler backs off to 100 ms, which lets newcomers starve whoever has waited longest."""
+        if tries == 0:
+            self._waiting_since = time.monotonic()
+        waited = time.monotonic() - self._waiting_since
+        time.sleep(0.00002 if waited < 0.05 else 0.001)
+        return waited < LOCK_TIMEOUT
+
+
+def _create(path: Path) -> None:
+    files.make_folder(path.parent)
+    with files.setup_lock(path):
+        if path.exists():
+            return
+        # Processes still attached to a deleted queue hold these, and must not share them with the new one.
+        for suffix in ("wal", "shm"):
+            files.sibling(path, suffix).unlink(missing_ok=True)
+        draft = files.sibling(path, "new")
+        for leftover in (draft, files.sibling(draft, "wal"), files.sibling(draft, "shm")):
+            leftover.unlink(missing_ok=True)
+        db = apsw.Connection(str(draft))
+        try:
+            files.share(draft)
+            schema.upgrade(db)
+            db.wal_checkpoint(mode=apsw.SQLITE_CHECKPOINT_TRUNCATE)
+        finally:
+            db.close(True)
+        draft.rename(path)
+        files.sync_folder(path.parent)
+
+
+def explain(error: apsw.Error | OSError, path: Path) -> QueueError:
+    if isinstance(error, apsw.BusyError):
+        return QueueBusy(
+            f"Another process has kept the queue {path} locked for {LOCK_TIMEOUT:.0f} s. "
+            "Look for a stopped or frozen process that has the file open."
+        )
+    if isinstance(error, apsw.CorruptError | apsw.NotADBError):
+        return QueueError(
+            f"The queue {path} is corrupt or is no SQLite file ({error}). It has been left as it is. "
+            "Stop the workers and the site, move it aside with its -wal and -shm files, and restore a backup."
+        )
+    if path.is_dir():
+        return QueueError(f"The queue's path {path} is a folder. Name a file, such as {path / 'queue.sqlite3'}.")
+    if problem := files.access_problem(path):
+        return QueueError(problem)
+    with suppress(OSError):
+        if isinstance(error, apsw.FullError) or not os.statvfs(path.parent).f_bavail:
+            return QueueError(f"The disk that holds the queue {path} is full.")
+    return QueueError(f"Cannot use the queue {path}: {error}")

@@ -1,0 +1,100 @@
+"""A process's connections to one queue file."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+from weakref import WeakSet
+
+import apsw
+
+from . import files
+from .connection import Connection, explain
+
+_T = TypeVar("_T")
+_MAX_IDLE = 16
+
+
+class Pool:
+    """Lends a connection for one call. A connection for each thread would not do: ASGI makes one for each request."""
+
+    def __init__(self, path: Path, must_outlive_container: bool) -> None:
+        self.path = path
+        self._must_outlive_container = must_outlive_container
+        self._mount_checked = False
+        self._idle: list[Connection] = []
+        self._borrowers: list[int] = []
+        self._pid = os.getpid()
+        _pools.add(self)
+
+    def use(self, work: Callable[..., _T], *args: Any) -> _T:
+        """Call `work(connection, *args)`, once more on the new file if the old one turns out to be deleted."""
+        thread = threading.get_ident()
+        with _no_fork:
+            self._borrowers.append(thread)
+        connection = None
+        try:
+            while True:
+                connection = self._take()
+                result = work(connection, *args)
+                if not connection.is_stale():
+                    break
+                stale, connection = connection, None
+                stale.close(checkpoint=False)
+            if len(self._idle) < _MAX_IDLE:
+                self._idle.append(connection)
+                connection = None
+            return result
+        except (apsw.Error, OSError) as error:
+            raise explain(error, self.path) from error
+        finally:
+            if connection:
+                connection.close(checkpoint=False)
+            self._borrowers.remove(thread)
+
+    def close(self, *, checkpoint: bool = True) -> None:
+        idle, self._idle = self._idle, []
+        for connection in idle:
+            connection.close(checkpoint=checkpoint and not connection.is_stale())
+
+    def _take(self) -> Connection:
+        if self._pid != os.getpid():
+            # Also after a fork from C, as in uWSGI, which runs no hook. SQLite believes that the connections it
+            # inherited hold locks, and would take none for a new one.
+            self.close(checkpoint=False)
+            self._pid = os.getpid()
+        try:
+            return self._idle.pop()
+        except IndexError:
+            if not self._mount_checked:
+                files.check_mount(self.path, self._must_outlive_container)
+                self._mount_checked = True
+            return Connection(self.path)
+
+    def _drain(self) -> None:
+        while set(self._borrowers) - {threading.get_ident()}:
+            time.sleep(0.0005)
+        self.close()
+
+
+_pools: WeakSet[Pool] = WeakSet()
+_no_fork = threading.RLock()
+
+
+def _before_fork() -> None:
+    """A connection that is alive across a fork loses committed rows, even if the child never uses it."""
+    _no_fork.acquire()
+    for pool in list(_pools):
+        pool._drain()
+
+
+def _after_fork_in_child() -> None:
+    global _no_fork
+    _no_fork = threading.RLock()
+
+
+os.register_at_fork(
+    before=_before_fork, after_in_parent=lambda: _no_fork.release(), after_in_child=_after_fork_in_child
+)

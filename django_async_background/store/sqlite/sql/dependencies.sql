@@ -1,0 +1,60 @@
+CREATE VIEW link_parents (child, parents, now) AS SELECT 0, 0, 0;
+CREATE TRIGGER link_parents_body INSTEAD OF INSERT ON link_parents WHEN new.parents <> '[]'
+BEGIN
+    INSERT INTO edges
+    SELECT new.child, coalesce(parent.id, value),
+        CASE WHEN parent.seq IS NULL THEN 'missing' WHEN parent.finished IS NULL THEN 'pending' ELSE parent.state END
+    FROM json_each(new.parents)
+    LEFT JOIN jobs AS parent ON parent.seq = coalesce(
+        (SELECT seq FROM jobs WHERE jobs.id = value), (SELECT job FROM aliases WHERE aliases.id = value)
+    )
+    WHERE true ON CONFLICT DO NOTHING;
+    UPDATE jobs SET linked = 1 WHERE id IN (SELECT parent FROM edges WHERE child = new.child) AND NOT linked;
+    UPDATE jobs SET linked = 1 WHERE seq = new.child;
+    INSERT INTO review VALUES (new.child, new.now);
+END;
+
+CREATE TRIGGER linked_job_moved AFTER UPDATE OF state ON jobs
+WHEN new.linked AND (old.finished IS NULL) <> (new.finished IS NULL)
+BEGIN
+    UPDATE edges SET outcome = iif(new.finished IS NULL, 'pending', new.state) WHERE parent = new.id;
+    INSERT INTO reviews SELECT new.seq WHERE new.state = 'blocked' ON CONFLICT DO NOTHING;
+    UPDATE schedules SET busy = new.finished IS NULL, last_outcome = iif(new.finished IS NULL, last_outcome, new.state)
+    WHERE last_job = new.id;
+END;
+
+CREATE TRIGGER linked_job_deleted AFTER DELETE ON jobs WHEN old.linked AND old.finished IS NULL
+BEGIN
+    UPDATE edges SET outcome = 'missing' WHERE parent = old.id;
+    UPDATE schedules SET busy = 0 WHERE last_job = old.id;
+END;
+
+CREATE TRIGGER edge_changed AFTER UPDATE OF outcome ON edges
+BEGIN
+    INSERT INTO reviews VALUES (new.child) ON CONFLICT DO NOTHING;
+END;
+
+-- Bring a dependent into line with its edges.
+CREATE VIEW review (child, now) AS SELECT 0, 0;
+CREATE TRIGGER review_body INSTEAD OF INSERT ON review
+BEGIN
+    UPDATE jobs SET state = 'blocked', finished = NULL, exception = NULL, error = NULL
+    WHERE seq = new.child AND state = 'failed' AND started IS NULL
+        AND NOT EXISTS (SELECT 1 FROM edges WHERE child = new.child AND outcome IN ('failed', 'cancelled', 'missing'));
+
+    UPDATE jobs SET state = 'failed', finished = new.now, exception = 'django_async_background.exceptions.ParentFailed',
+        error = (
+            SELECT 'Its parent ' || parent
+                || CASE outcome WHEN 'failed' THEN ' failed.' WHEN 'cancelled' THEN ' was cancelled.'
+                    ELSE ' is not in the queue.' END
+            FROM edges WHERE child = new.child AND outcome IN ('failed', 'cancelled', 'missing')
+        )
+    WHERE seq = new.child AND state = 'blocked' AND NOT regardless
+        AND EXISTS (SELECT 1 FROM edges WHERE child = new.child AND outcome IN ('failed', 'cancelled', 'missing'));
+
+    UPDATE jobs SET state = 'scheduled', due = max(due, new.now)
+    WHERE seq = new.child AND state = 'blocked'
+        AND NOT EXISTS (SELECT 1 FROM edges WHERE child = new.child AND outcome = 'pending');
+
+    DELETE FROM reviews WHERE child = new.child;
+END;

@@ -1,0 +1,149 @@
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import apsw
+
+from ...exceptions import QueueError
+from ...jobs import NewJob, Outcome
+from .. import lookup, reports, workers
+from ..base import Params, Row, Seat, Store, Tick, Vitals, WorkerInfo
+from . import files, seat
+from .connection import Connection, explain
+from .pool import Pool
+from .sockets import Ringer
+
+_INLINE_PAYLOAD = 2000
+
+_JOB_FIELDS = ", ".join(f"value ->> {index}" for index in range(7))
+_INSERT_PLAIN = "INSERT OR IGNORE INTO jobs (id, task, lane, priority, spec, payload, enqueued, due, state)"
+_ADD_PLAIN_JOB = f"{_INSERT_PLAIN} VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, 'ready')"
+_ADD_PLAIN_JOBS = f"{_INSERT_PLAIN} SELECT key, ?1, ?2, ?3, ?4, value, ?5, ?5, 'ready' FROM json_each(?6)"
+_ADD_JOB = "INSERT INTO add_job VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_ADD_JOBS = f"INSERT INTO add_job SELECT {_JOB_FIELDS}, value ->> 7, ?2 FROM jsonb_each(?1)"
+_FIRE = "INSERT INTO fire_tick SELECT value ->> 0, value ->> 1, value ->> 2, value ->> 3, ?2 FROM jsonb_each(?1)"
+
+
+class SqliteStore(Store):
+    def __init__(self, path: Path, *, fsync: bool = True, must_outlive_container: bool = False) -> None:
+        path = path.resolve()  # SQLite keeps the -wal beside the real file
+        self.location = str(path)
+        self.clock: Callable[[], float] = time.time
+        self.pool = Pool(path, must_outlive_container)
+        self.workers_folder = files.sibling(path, "workers")
+        self.ringer = Ringer(self.workers_folder, lambda: workers.recorded(self))
+        self._fsync = fsync
+
+    def add(self, jobs: Sequence[NewJob]) -> dict[str, str]:
+        self.pool.use(self._add, *self._insertion(jobs), {job.lane for job in jobs}, self._fsync)
+        foldable = [job.id for job in jobs if job.flow and job.flow.fold_key]
+        return lookup.folds(self, foldable) if foldable else {}
+
+    def _insertion(self, jobs: Sequence[NewJob]) -> tuple[str, tuple[Any, ...]]:
+        """Plain jobs go straight into the table. The rest need the `add_job` procedure."""
+        first = jobs[0]
+        if len(jobs) == 1:
+            if first.flow is None and len(first.payload) <= _INLINE_PAYLOAD:
+                return _ADD_PLAIN_JOB, first[:7]
+            return _ADD_JOB, (*reports.new_job_row(first), self.clock())
+        shared = first[1:5]
+        if all(job[1:5] == shared and job.flow is None and len(job.payload) <= _INLINE_PAYLOAD for job in jobs):
+            if all(job.enqueued == first.enqueued for job in jobs):
+                return _ADD_PLAIN_JOBS, (
+                    *shared,
+                    first.enqueued,
+                    reports.to_json({job.id: job.payload for job in jobs}),
+                )
+        return _ADD_JOBS, (reports.to_json([reports.new_job_row(job) for job in jobs]), self.clock())
+
+    def _add(self, connection: Connection, sql: str, params: Any, lanes: set[str], durable: bool) -> None:
+        connection.run(sql, params)
+        self.ringer.ring(lanes)  # before the sync, so that the job's start does not wait for the disk
+        if durable:
+            connection.sync()
+        connection.trim_wal()
+
+    def fire(self, ticks: Sequence[Tick]) -> None:
+        rows = [(*tick[:3], tick.job and reports.new_job_row(tick.job)) for tick in ticks]
+        lanes = {tick.job.lane for tick in ticks if tick.job}
+        # A tick that a power cut undoes is owed again, but nobody would repeat a run on request.
+        durable = self._fsync and any(tick.number is None for tick in ticks)
+        self.pool.use(self._add, _FIRE, (reports.to_json(rows), self.clock()), lanes, durable)
+
+    def settle(self, outcomes: Sequence[Outcome] = ()) -> bool:
+        params = (self.clock(), 0, *reports.report(outcomes), 0, 0, 0, None, None)
+        self.pool.use(self._write, seat.EXCHANGE, params, False)
+        self.wake()
+        return bool(self.read("SELECT at <= :now FROM next_due")[0][0])
+
+    def read(self, sql: str, params: Params | None = None) -> list[Row]:
+        return self.pool.use(Connection.run, sql, {"now": self.clock(), **(params or {})})
+
+    def write(self, sql: str, params: Params | None = None, *, durable: bool = False) -> int:
+        return self.pool.use(self._write, sql, {"now": self.clock(), **(params or {})}, durable and self._fsync)
+
+    @staticmethod
+    def _write(connection: Connection, sql: str, params: Any, durable: bool) -> int:
+        connection.run(sql, params)
+        changed = connection.db.changes()
+        if durable:
+            connection.sync()
+        connection.trim_wal()
+        return changed
+
+    def wake(self) -> None:
+        self.ringer.ring()
+
+    def take_seat(self, worker: WorkerInfo) -> Seat | None:
+        self.read("SELECT 1")  # makes the folder and the file
+        try:
+            lock = seat.take_lock(self.workers_folder, worker.number)
+            return lock and seat.SqliteSeat(self, worker, lock)
+        except OSError as error:
+            raise explain(error, self.pool.path) from error
+
+    def is_alive(self, number: int) -> bool:
+        try:
+            return seat.is_locked(self.workers_folder, number)
+        except OSError as error:
+            raise explain(error, self.pool.path) from error
+
+    def ask_workers(self, timeout: float) -> dict[int, Vitals]:
+        return self.ringer.ask(timeout)
+
+    def reclaim_space(self) -> bool:
+        # A steady queue soon reuses its free pages. Only what a burst has left behind is worth giving back.
+        [(spare,)] = self.read(
+            "SELECT freelist_count > max(2000, page_count / 4) FROM pragma_freelist_count, pragma_page_count"
+        )
+        if spare:
+            self.pool.use(self._vacuum)
+        return bool(spare)
+
+    @staticmethod
+    def _vacuum(connection: Connection) -> None:
+        # The pragma yields a row for each page, and each row waits for the GIL while the write lock is held.
+        for _ in range(100):
+            connection.run("PRAGMA incremental_vacuum(1)")
+        connection.trim_wal()
+
+    def backup(self, target: Path) -> None:
+        self.pool.use(self._copy, target)
+
+    @staticmethod
+    def _copy(connection: Connection, target: Path) -> None:
+        target.touch(mode=0o600, exist_ok=False)
+        try:
+            copy = apsw.Connection(str(target))
+            try:
+                with copy.backup("main", connection.db, "main") as backup:
+                    backup.step()  # All at once, from one snapshot: in steps it would start over at each write.
+            finally:
+                copy.close()
+        except apsw.Error as error:
+            target.unlink()
+            raise QueueError(f"Cannot write the backup {target}: {error}") from error
+
+    def close(self) -> None:
+        self.pool.close()
