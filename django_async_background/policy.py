@@ -66,7 +66,7 @@ class Policy:
     priority: int = 0
     queue_name: str = "default"
     max_attempts: int = 1
-    backoff: BackoffFunction = Backoff()  # noqa: RUF009 (frozen)
+    backoff: BackoffFunction = Backoff()
     retry_on: tuple[str, ...] | None = None  # class paths, so that a stored job needs no import to match them
     timeout: float | None = None
     process: bool = False

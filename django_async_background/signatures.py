@@ -70,4 +70,6 @@ class Signature:
         try:
             return key.format_map(self.by_name(args, kwargs))
         except (LookupError, AttributeError, TypeError, ValueError) as error:
-            raise InvalidArguments(f"The arguments of {self._name} do not fill in the key {key!r}: {error!r}.") from None
+            raise InvalidArguments(
+                f"The arguments of {self._name} do not fill in the key {key!r}: {error!r}."
+            ) from None

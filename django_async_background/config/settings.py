@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -22,12 +22,13 @@ DAY = 86400
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
-    """One field for each key of BACKGROUND, in lower case."""
+    """Each key of BACKGROUND, in lower case."""
 
     path: Path
+    path_was_set: bool = False
     database: str | None = None
     fsync: bool = True
-    workers: Fleet
+    workers: Fleet = field(default_factory=Fleet)
     defaults: Mapping[str, Any] = field(default_factory=dict)  # parsed task options
     jobs: object = None  # the registry validates it
     jobs_file: Path | None = None
@@ -56,8 +57,8 @@ def read_settings(given: object, environ: Mapping[str, str] = os.environ) -> tup
     if not isinstance(given, Mapping):
         problems.append(Problem("E001", "BACKGROUND", f"must be a dict, not {type(given).__name__}."))
         given = {}
-    keys = [each.name.upper() for each in fields(Settings)]
-    values: dict[str, Any] = {"path": default_path()}
+    keys = [*_PARSERS, "WORKERS"]
+    values: dict[str, Any] = {}
     for key, value in given.items():
         if key not in keys:
             problems.append(Problem("E002", "BACKGROUND", f"has no key {key!r}.{suggestion(str(key).upper(), keys)}"))
@@ -68,6 +69,8 @@ def read_settings(given: object, environ: Mapping[str, str] = os.environ) -> tup
                 problems.append(Problem("E003", f"BACKGROUND[{key!r}]", str(error)))
     if path := environ.get("BACKGROUND_PATH"):
         values["path"] = _path(path)
+    values["path_was_set"] = "path" in values
+    values.setdefault("path", default_path())
     values["workers"] = read_fleet(given.get("WORKERS"), environ, problems)
     return Settings(**values), problems
 

@@ -1,0 +1,98 @@
+"""All that a task's jobs have in common, worked out once."""
+
+import hashlib
+import json
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime, timedelta
+from functools import lru_cache
+from inspect import iscoroutinefunction
+from typing import Any
+
+from ..config.registry import get_registry
+from ..config.settings import get_settings
+from ..jobs import ANY_WORKER, Flow, Lane
+from ..outcomes import storable
+from ..payload import decode
+from ..policy import Policy, Spec
+from ..signatures import Signature
+
+OptionItems = tuple[tuple[str, Any], ...]  # parsed, and hashable
+
+LONGEST_DEBOUNCE = 10  # times `debounce`, counted from the first enqueue of the burst
+
+
+class Plan:
+    __slots__ = ("has_flow", "identity", "is_async", "lane", "name", "policy", "signature", "spec")
+
+    def __init__(
+        self,
+        func: Callable[..., Any],
+        takes_context: bool,
+        options: OptionItems,
+        entry_name: str | None,
+        overrides: OptionItems,
+    ) -> None:
+        registry = get_registry()
+        naming = registry.naming(func)
+        entries = [each for each in (naming, registry.entries.get(entry_name or "")) if each]
+        merged = {**get_settings().defaults, **dict(options)}
+        for entry in entries:
+            merged.update(entry.options)
+        self.policy = policy = Policy(**merged | dict(overrides))
+        # Limits and twins go by the function, whichever entry a job came through.
+        self.identity = naming.name if naming else f"{func.__module__}.{func.__qualname__}"
+        self.name = entries[-1].name if entries else self.identity
+        self.signature = _signature(self.identity, func, takes_context)
+        self.is_async = iscoroutinefunction(func)
+        route = next((entry.worker for entry in reversed(entries) if entry.worker), ANY_WORKER)
+        self.lane = Lane(policy.queue_name, self.is_async and not policy.process, route).encode()
+        self.spec = Spec.encode(self.signature.positional, policy)
+        self.has_flow = bool(policy.unique or policy.debounce or policy.max_running or policy.rate)
+
+    def flow(
+        self,
+        args: Sequence[Any],
+        kwargs: Mapping[str, Any],
+        run_after: datetime | timedelta | None,
+        after: tuple[str, ...],
+        regardless: bool,
+    ) -> Flow:
+        policy = self.policy
+        delay = max(0, run_after.total_seconds()) if isinstance(run_after, timedelta) else 0
+        folds = (policy.unique or policy.debounce) and not after
+        limited = policy.max_running or policy.rate
+        return Flow(
+            run_after=run_after.timestamp() if isinstance(run_after, datetime) else None,
+            delay=max(delay, policy.debounce or 0),
+            fold_key=self._fold_key(args, kwargs) if folds else None,
+            longest_delay=policy.debounce and policy.debounce * (LONGEST_DEBOUNCE - 1),
+            gate=self._gate(args, kwargs) if limited else None,
+            max_running=policy.max_running,
+            rate=policy.rate.starts if policy.rate else None,
+            period=policy.rate.period if policy.rate else None,
+            after=after,
+            regardless=regardless,
+        )
+
+    def _fold_key(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+        key: object
+        if self.policy.unique_key:
+            key = self.signature.render_key(self.policy.unique_key, args, kwargs)
+        else:
+            # A default need not be JSON. Its type is the same in every process, which its repr may not be.
+            key = decode(json.dumps(self.signature.by_name(args, kwargs), default=lambda value: str(type(value))))
+        return _digest(json.dumps([self.identity, key], sort_keys=True))
+
+    def _gate(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> str:
+        if not self.policy.key:
+            return self.identity
+        key = storable(self.signature.render_key(self.policy.key, args, kwargs))
+        return f"{self.identity}:{key if len(key) <= 100 else _digest(key)}"
+
+
+get_plan = lru_cache(maxsize=16384)(Plan)
+_signature = lru_cache(maxsize=1024)(Signature)
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()

@@ -1,0 +1,15 @@
+"""Sending Django's task signals from an event loop."""
+
+from django.dispatch import Signal
+
+from .compat import signals
+
+_LOGGERS = {id(signals.log_task_enqueued), id(signals.log_task_started), id(signals.log_task_finished)}  # type: ignore[attr-defined]
+
+
+def may_block(signal: Signal, sender: type) -> bool:
+    """Whether anyone listens but Django's own loggers. Such a receiver may use the ORM, so it needs `asend`."""
+    for (receiver_id, sender_id), *_ in signal.receivers:
+        if receiver_id not in _LOGGERS and sender_id in (id(None), id(sender)):
+            return True
+    return False
