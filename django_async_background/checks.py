@@ -40,8 +40,8 @@ def check_configuration(**kwargs: Any) -> list[checks.CheckMessage]:
 
 
 def _misspelt_setting() -> Iterator[Problem]:
-    if not hasattr(settings, "BACKGROUND"):
-        for name in get_close_matches("BACKGROUND", dir(settings), cutoff=0.85):
+    for name in get_close_matches("BACKGROUND", dir(settings), cutoff=0.85):
+        if name != "BACKGROUND":
             yield Problem("W001", name, "This setting is not read. Did you mean BACKGROUND?")
 
 

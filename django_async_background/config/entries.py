@@ -22,6 +22,7 @@ from .entry_fields import PARSERS, parse_field, problem_code
 from .problems import Problem
 
 MAX_NAME = 200
+_LONGEST_MESSAGE = 1000  # messages quote values, which can be huge
 
 _OTHER_NAMES = {"schedule": "every` or `cron", "interval": "every", "crontab": "cron", "func": "task", "tz": "timezone"}
 
@@ -82,7 +83,7 @@ def read_entry(
     problems = [Problem(code, declared.where(line), message) for code, line, message in declared.flaws]
 
     def report(code: str, key: object, message: object) -> None:
-        problems.append(declared.problem(code, key, str(message)))
+        problems.append(declared.problem(code, key, str(message)[:_LONGEST_MESSAGE]))
 
     if not (isinstance(name, str) and 0 < len(name) <= MAX_NAME and name.isprintable() and name == name.strip()):
         report("E102", None, f"A name must be 1 to {MAX_NAME} printable characters, with no space at either end.")

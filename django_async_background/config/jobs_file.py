@@ -34,7 +34,7 @@ def read_jobs_file(path: Path, problems: list[Problem]) -> list[Declaration]:
         line = error.problem_mark.line + 1 if error.problem_mark else None
         message = (
             f"is not valid YAML: {' '.join(filter(None, [error.problem, error.context]))}. "
-            "Indent with spaces, and put quotes around text that has punctuation."
+            "Use plain spaces, not tabs or non-breaking ones, and put quotes around text that has punctuation."
         )
     except yaml.reader.ReaderError as error:
         message = f"is not valid YAML: {error.reason}. Remove the character at position {error.position}."

@@ -1,7 +1,7 @@
 """The named entries of JOBS and JOBS_FILE. A bad entry is set aside with its problems, and the rest carry on."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -62,7 +62,7 @@ def read_registry(settings: Settings) -> Registry:
                 disabled[name] = [first[name].problem("E110", "task", message)]
 
     problems += [problem for found in disabled.values() for problem in found]
-    good = {name: entry for name, entry in entries.items() if name not in disabled}
+    good = {name: _pinned(entry, by_function) for name, entry in entries.items() if name not in disabled}
     return Registry(good, problems, disabled, by_function)
 
 
@@ -76,6 +76,12 @@ def pin_problem(entry: Entry, fleet: Fleet, *running: int) -> Problem | None:
         f"It is pinned to worker {entry.worker}, which is not configured. "
         "Add that worker to BACKGROUND['WORKERS'], or change the pin.",
     )
+
+
+def _pinned(entry: Entry, by_function: Mapping[Callable[..., Any], Entry]) -> Entry:
+    """A pin on the entry that names a task holds for the task's other entries, unless they have their own."""
+    naming = by_function.get(entry.func)
+    return replace(entry, worker=naming.worker) if naming and naming.worker and not entry.worker else entry
 
 
 def _names_its_function(entry: Entry) -> bool:

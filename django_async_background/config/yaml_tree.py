@@ -12,7 +12,8 @@ import yaml
 from .declarations import Ambiguous
 
 MAX_DEPTH = 32
-MAX_VALUES = 1_000_000  # with every alias written out
+MAX_SIZE = 16 * 1024 * 1024  # characters, with every alias written out
+_OVERHEAD = 16  # counted for each value, so that many small ones reach the limit too
 
 _STRING_TAGS = ("!", "tag:yaml.org,2002:str")
 _CONSTANTS = {"": None, "~": None, "null": None, "true": True, "false": False}
@@ -49,8 +50,9 @@ def top_items(text: str) -> list[Item]:
 class _Builder:
     def __init__(self, text: str) -> None:
         self._parser = yaml.CSafeLoader(text)
-        self._anchors: dict[str, tuple[Any, int]] = {}  # each value, and how many values it holds
-        self._count = 0
+        self._anchors: dict[str, tuple[Any, int, int]] = {}  # each value, its size and its height
+        self._size = 0
+        self._deepest = 0  # within the value that is being built
         self._repeats: list[tuple[str, int]] = []
 
     def document(self) -> list[Item]:
@@ -66,16 +68,14 @@ class _Builder:
         return self._parser.get_event()
 
     def _value(self, event: Any, depth: int) -> Any:
-        if depth > MAX_DEPTH:
-            raise Refused(_line(event), f"is nested more than {MAX_DEPTH} levels deep.")
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self._anchors:
                 raise Refused(_line(event), f"uses *{event.anchor}, but no complete &{event.anchor} comes before it.")
-            value, size = self._anchors[event.anchor]
-            self._add(size, event)
+            value, size, height = self._anchors[event.anchor]
+            self._add(size, depth + height, event)
             return value
-        start = self._count
-        self._add(1, event)
+        start, outer, self._deepest = self._size, self._deepest, 0
+        self._add(_OVERHEAD + len(getattr(event, "value", "")), depth, event)
         if event.tag and event.tag not in _STRING_TAGS:
             raise Refused(_line(event), f"has the tag {event.tag}. Remove it: entries hold plain values only.")
         if isinstance(event, yaml.ScalarEvent):
@@ -87,19 +87,24 @@ class _Builder:
         else:
             value = self._mapping(self._items(depth))
         if event.anchor:
-            self._anchors[event.anchor] = (value, self._count - start)
+            self._anchors[event.anchor] = (value, self._size - start, self._deepest - depth)
+        self._deepest = max(outer, self._deepest)
         return value
 
-    def _add(self, size: int, event: Any) -> None:
-        self._count += size
-        if self._count > MAX_VALUES:
-            raise Refused(_line(event), f"holds more than {MAX_VALUES:,} values, counting what its aliases repeat.")
+    def _add(self, size: int, depth: int, event: Any) -> None:
+        self._size += size
+        self._deepest = max(self._deepest, depth)
+        if depth > MAX_DEPTH:
+            raise Refused(_line(event), f"is nested more than {MAX_DEPTH} levels deep.")
+        if self._size > MAX_SIZE:
+            raise Refused(_line(event), f"is larger than {MAX_SIZE // 2**20} MiB, counting what its aliases repeat.")
 
     def _items(self, depth: int) -> list[Item]:
         items = []
         while not isinstance(key := self._next(), yaml.MappingEndEvent):
             if not isinstance(key, yaml.ScalarEvent):
                 raise Refused(_line(key), "has a key that is not plain text. Put quotes around it.")
+            self._add(len(key.value), depth, key)
             mark, event = len(self._repeats), self._next()
             value = self._value(event, depth + 1)
             anchored = bool(event.anchor) and not isinstance(event, yaml.AliasEvent)

@@ -1,7 +1,6 @@
 """Offers each schedule's ticks to the store, which accepts one offer of each. Blocking, and for one thread."""
 
 import logging
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 
@@ -77,10 +76,9 @@ class Ticker:
 
     def fire_due(self) -> None:
         now = self._now()
-        is_alive = cache(self._store.is_alive)
         due = [self._slots[name] for name in self._agenda.take(now, BATCH)]
         try:
-            offers = [offer for slot in due if (offer := self._offer(slot, now, is_alive))]
+            offers = [offer for slot in self._left_to_us(due, now) if (offer := self._offer(slot, now))]
             if not offers:
                 return
             self._store.fire([tick for tick, _ in offers])
@@ -128,19 +126,34 @@ class Ticker:
         else:
             self._agenda.drop(slot.entry.name)
 
-    def _offer(
-        self, slot: _Slot, now: float, is_alive: Callable[[int], bool]
-    ) -> tuple[Tick, backend.Prepared | None] | None:
-        entry, owner = slot.entry, self.home_of(slot.entry)
-        turn = slot.tick + entry.start_delay + head_start(slot.timing)
-        if owner != self._number and now < turn and is_alive(owner):
-            self._agenda.put(entry.name, turn)
-            return None
+    def _left_to_us(self, due: list[_Slot], now: float) -> list[_Slot]:
+        """This worker's own ticks, and those that their homes have had the chance to fire and have not."""
+        is_alive = cache(self._store.is_alive)
+        ours, others = [], []
+        for slot in due:
+            owner, turn = self.home_of(slot.entry), slot.tick + slot.entry.start_delay + head_start(slot.timing)
+            if owner == self._number:
+                ours.append(slot)
+            elif now < turn and is_alive(owner):
+                self._agenda.put(slot.entry.name, turn)
+            else:
+                others.append(slot)
+        states = schedules.states(self._store, [slot.entry.name for slot in others])
+        for slot in others:
+            if (state := states.get(slot.entry.name)) and state.ticks > slot.state.ticks:
+                slot.state = state
+                self._plan(slot, self._now())
+            else:
+                ours.append(slot)
+        return ours
+
+    def _offer(self, slot: _Slot, now: float) -> tuple[Tick, backend.Prepared | None] | None:
+        entry = slot.entry
         tick = slot.timing.latest(slot.tick, now - entry.start_delay)
         if not is_worth_running(now - entry.start_delay - tick, entry.catch_up, self._clock.uptime()):
             return Tick(entry.name, slot.state.ticks + 1, tick, None), None
         try:
-            prepared = backend.prepare_entry(entry, entry.worker or -owner)
+            prepared = backend.prepare_entry(entry, entry.worker or -self.home_of(entry))
         except Exception:
             # The tick stays unrecorded, so that health finds the schedule overdue.
             logger.exception("Schedule %r could not make its job.", entry.name)
@@ -155,17 +168,10 @@ class Ticker:
         self._plan(slot, now)
         if prepared and state.last_job == prepared.job.id:
             backend.announce(prepared)
-        elif state.last_tick != tick.at:
-            return
-        elif not prepared:
+        elif state.ticks == tick.number and not prepared:
             logger.info("Schedule %r missed a tick, which is too old for its catch_up.", tick.name)
-        elif state.skips > before.skips and self._reports(slot):
+        elif state.ticks == tick.number and state.skips > before.skips:
             logger.warning("Schedule %r skipped a tick: job %s has not finished.", tick.name, state.last_job)
-
-    def _reports(self, slot: _Slot) -> bool:
-        """Workers offer the very same time, so the store cannot say whose offer it counted as a skip."""
-        owner = self.home_of(slot.entry)
-        return owner == self._number or not self._store.is_alive(owner)
 
 
 def _progress(state: ScheduleState) -> tuple[object, ...]:
