@@ -2,24 +2,66 @@
 
 from ..jobs import Attempt, Ending, Job, Progress, State
 from ..store.browse import Page
+from .advice import warnings
+from .backups import backup
+from .diagnosis import Health, health
 from .job_actions import cancel, delete, pause, prune, resume, retry, run_now
 from .job_details import counts, job, jobs
+from .queue_status import Queue, queues
+from .schedules import (
+    InvalidSchedule,
+    Schedule,
+    UnknownSchedule,
+    pause_schedule,
+    remove_schedule,
+    resume_schedule,
+    run_schedule,
+    schedule_names,
+    schedules,
+    set_schedule,
+)
+from .stats import Stats, Step, history, task_stats, worker_stats
+from .worker_status import Condition, Worker, workers
 
 __all__ = [
     "Attempt",
+    "Condition",
     "Ending",
+    "Health",
+    "InvalidSchedule",
     "Job",
     "Page",
     "Progress",
+    "Queue",
+    "Schedule",
     "State",
+    "Stats",
+    "Step",
+    "UnknownSchedule",
+    "Worker",
+    "backup",
     "cancel",
     "counts",
     "delete",
+    "health",
+    "history",
     "job",
     "jobs",
     "pause",
+    "pause_schedule",
     "prune",
+    "queues",
+    "remove_schedule",
     "resume",
+    "resume_schedule",
     "retry",
     "run_now",
+    "run_schedule",
+    "schedule_names",
+    "schedules",
+    "set_schedule",
+    "task_stats",
+    "warnings",
+    "worker_stats",
+    "workers",
 ]
