@@ -6,6 +6,7 @@ from .advice import warnings
 from .backups import backup
 from .diagnosis import Health, health
 from .job_actions import cancel, delete, pause, prune, resume, retry, run_now
+from .job_context import Matches, Obstacle, count_matches, dependents, failure_groups, parents, why_waiting
 from .job_details import counts, job, jobs
 from .queue_status import Queue, queues
 from .schedules import (
@@ -30,6 +31,8 @@ __all__ = [
     "Health",
     "InvalidSchedule",
     "Job",
+    "Matches",
+    "Obstacle",
     "Page",
     "Progress",
     "Queue",
@@ -41,12 +44,16 @@ __all__ = [
     "Worker",
     "backup",
     "cancel",
+    "count_matches",
     "counts",
     "delete",
+    "dependents",
+    "failure_groups",
     "health",
     "history",
     "job",
     "jobs",
+    "parents",
     "pause",
     "pause_schedule",
     "prune",
@@ -62,6 +69,7 @@ __all__ = [
     "set_schedule",
     "task_stats",
     "warnings",
+    "why_waiting",
     "worker_stats",
     "workers",
 ]
