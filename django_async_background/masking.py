@@ -1,6 +1,7 @@
 """Arguments and results as they may be shown, with the values of secret-looking names hidden."""
 
 import re
+from functools import cache
 from typing import Any
 
 from . import payload
@@ -21,8 +22,9 @@ _WORDS = frozenset(
 )
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _PUNCTUATION = re.compile(r"[\W_]+")
-_URL_PASSWORD = re.compile(r"(://[^/:@\s]{0,200}:)[^/@\s]{1,200}(?=@)")
-_ASSIGNMENT = re.compile(r"(?:^|(?<=[?&]))([\w.-]{1,100})=([^&]*)")  # --token=x, and a URL's query
+_NAME = re.compile(r"[\w.-]{1,100}")
+_URL_PASSWORD = re.compile(r"(://[^/:@\s]{0,200}:)[^/\s]{1,200}(?=@)")
+_URL_PARAMETER = re.compile(r"(?<=[?&])([\w.-]{1,100})=[^?&\s]*")
 
 
 def masked_arguments(job: Job) -> list[tuple[str, Any]]:
@@ -52,23 +54,36 @@ def masked(value: Any) -> Any:
             for before, each in zip([None, *value], value, strict=False)
         ]
     if isinstance(value, str):
-        text = _URL_PASSWORD.sub(rf"\1{MASK}", value)
-        return _ASSIGNMENT.sub(lambda match: f"{match[1]}={MASK}" if is_secret(match[1]) else match[0], text)
+        return _masked_text(value)
     return value
 
 
-def is_secret(name: str) -> bool:
-    squeezed = _squeeze(name)
-    parts = (*_PARTS, *filter(None, map(_squeeze, get_settings().secret_names)))
-    return any(part in squeezed for part in parts) or any(word.lower() in _WORDS for word in _WORD.findall(name))
-
-
 def _under(name: str, value: Any) -> Any:
-    return MASK if is_secret(name) else masked(value)
+    return MASK if _is_secret(name) else masked(value)
+
+
+def _masked_text(text: str) -> str:
+    name, equals, _ = text.partition("=")
+    if equals and _NAME.fullmatch(name) and _is_secret(name):
+        return f"{name}={MASK}"
+    text = _URL_PASSWORD.sub(rf"\1{MASK}", text)
+    return _URL_PARAMETER.sub(lambda match: f"{match[1]}={MASK}" if _is_secret(match[1]) else match[0], text)
 
 
 def _names_the_next(item: Any, is_pair: bool) -> bool:
-    return isinstance(item, str) and (is_pair or item.startswith("--")) and "=" not in item and is_secret(item)
+    is_name = isinstance(item, str) and (is_pair or item.startswith("--")) and _NAME.fullmatch(item) is not None
+    return is_name and _is_secret(item)
+
+
+def _is_secret(name: str) -> bool:
+    if _secret_parts(get_settings().secret_names).search(_squeeze(name)):
+        return True
+    return not _WORDS.isdisjoint(map(str.lower, _WORD.findall(name)))
+
+
+@cache
+def _secret_parts(extra: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(filter(None, map(_squeeze, _PARTS + extra))))
 
 
 def _squeeze(name: str) -> str:

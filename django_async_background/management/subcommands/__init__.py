@@ -1,0 +1,26 @@
+"""The subcommands of `manage.py background`. A new one is a subclass of `base.Subcommand`, listed here."""
+
+from .actions import Cancel, Delete, Retry, Run
+from .base import Subcommand
+from .health import Health
+from .jobs import Jobs, Show
+from .pausing import Pause, Resume
+from .schedules import Schedules
+from .status import Status
+from .upkeep import Backup, Prune
+
+SUBCOMMANDS: tuple[type[Subcommand], ...] = (
+    Status,
+    Health,
+    Jobs,
+    Show,
+    Retry,
+    Cancel,
+    Delete,
+    Pause,
+    Resume,
+    Schedules,
+    Run,
+    Prune,
+    Backup,
+)

@@ -1,0 +1,92 @@
+from argparse import ArgumentParser
+from collections.abc import Callable, Sequence
+from typing import ClassVar
+
+from django.core.management.base import CommandError
+
+from ... import control
+from ...jobs import State
+from ...store import actions
+from ...store.lookup import is_job_id
+from .arguments import add_filters, filters, text
+from .base import Options, Report, Subcommand
+from .jobs import find_job, no_such_job
+from .terminal import counted
+
+
+class _Action(Subcommand):
+    done: ClassVar[str]
+    states: ClassVar[Sequence[State]]
+    act: Callable[..., int]
+
+    @classmethod
+    def add_arguments(cls, parser: ArgumentParser) -> None:
+        parser.add_argument("ids", nargs="*", metavar="ID", help="Give jobs by id, or all that match the filters.")
+        add_filters(parser)
+
+    def run(self, options: Options) -> Report:
+        ids, where = list(dict.fromkeys(options["ids"])), filters(options)
+        if ids and where:
+            raise ValueError("Give either ids or filters, not both.")
+        if not (ids or where):
+            raise ValueError(f"Say which jobs to {self.name}: give ids, or a filter such as --state {self.states[0]}.")
+        refused = {job_id: reason for job_id in ids if (reason := _refusal(job_id, self.states, self.done))}
+        changed = self.act(*ids, on_batch=lambda count: self.terminal.progress(self._tell(count, " so far")), **where)
+        return Report({self.done: changed, "refused": refused}, [self._tell(changed)], "\n".join(refused.values()))
+
+    def _tell(self, count: int, ending: str = "") -> str:
+        return f"{self.done.title()} {counted(count, 'job')}{ending}."
+
+
+class Retry(_Action):
+    """Give failed or cancelled jobs all their attempts again."""
+
+    name, done, states = "retry", "retried", actions.RETRYABLE
+    act = staticmethod(control.retry)
+
+
+class Cancel(_Action):
+    """Keep waiting jobs from starting, and ask running ones to stop."""
+
+    name, done, states = "cancel", "cancelled", actions.CANCELLABLE
+    act = staticmethod(control.cancel)
+
+
+class Delete(_Action):
+    """Delete jobs that are not running."""
+
+    name, done, states = "delete", "deleted", actions.DELETABLE
+    act = staticmethod(control.delete)
+
+
+class Run(Subcommand):
+    """Enqueue a run of an entry now, or end a job's wait for its time or its parents."""
+
+    name = "run"
+
+    @classmethod
+    def add_arguments(cls, parser: ArgumentParser) -> None:
+        parser.add_argument("target", type=text, metavar="NAME_OR_ID")
+
+    def run(self, options: Options) -> Report:
+        target = options["target"]
+        if not is_job_id(target):
+            job_id = control.run_schedule(target)
+            line = f"Enqueued {target} as job {job_id}."
+        elif reason := _refusal(target, actions.POSTPONED, "run early"):
+            raise CommandError(reason)
+        else:
+            control.run_now(target)
+            job_id, line = target, f"Job {target} is due now."
+        for warning in control.warnings():
+            self.terminal.note(warning)
+        return Report({"id": job_id}, [line])
+
+
+def _refusal(job_id: str, states: Sequence[State], done: str) -> str | None:
+    if (job := find_job(job_id)) is None:
+        return no_such_job(job_id)
+    if job.state in states:
+        return None
+    advice = " Cancel it first." if job.state is State.RUNNING and done == Delete.done else ""
+    return f"Job {job_id} cannot be {done}: its state is {job.state}.{advice}"

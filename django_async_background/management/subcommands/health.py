@@ -1,0 +1,37 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from ... import control
+from ...config.workers import parse_choice
+from ...policy import parse_positive_duration
+from .arguments import checked
+from .base import Options, Report, Subcommand
+
+
+class Health(Subcommand):
+    """Exit with 0 if the background work is being done, and otherwise with 1, saying why."""
+
+    name = "health"
+
+    @classmethod
+    def add_arguments(cls, parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--worker",
+            type=checked(parse_choice),
+            metavar="N",
+            help="Only whether this worker lives and responds. `auto` means the workers on this host.",
+        )
+        parser.add_argument(
+            "--timeout",
+            type=checked(parse_positive_duration),
+            default=5,
+            help="How long a worker has to answer. The default is 5s.",
+        )
+
+    def run(self, options: Options) -> Report:
+        health = control.health(options["worker"], timeout=options["timeout"])
+        return Report(health_data(health), health.reasons or ["Healthy."], None if health.ok else "Unhealthy.")
+
+
+def health_data(health: control.Health) -> dict[str, Any]:
+    return {"ok": health.ok, "reasons": health.reasons}

@@ -1,0 +1,139 @@
+import json
+from argparse import ArgumentParser
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from ... import control, payload
+from ...compat import TaskResultDoesNotExist
+from ...config.queue import get_store
+from ...config.workers import parse_slots
+from ...jobs import Attempt, Job
+from ...masking import masked, masked_arguments
+from ...policy import Spec
+from .arguments import add_filters, checked, filters
+from .base import Options, Report, Subcommand
+from .terminal import cell, counted, fields, table
+from .values import attributes, duration, moment
+
+_PAGE = 500
+_ERROR_WIDTH = 60
+
+
+class Jobs(Subcommand):
+    """List jobs: waiting ones in the order in which they will run, then finished ones, newest first."""
+
+    name = "jobs"
+
+    @classmethod
+    def add_arguments(cls, parser: ArgumentParser) -> None:
+        parser.add_argument("--limit", type=checked(parse_slots), default=50, metavar="N", help="The default is 50.")
+        add_filters(parser)
+
+    def run(self, options: Options) -> Report:
+        found: list[Job] = []
+        limit, cursor = options["limit"], None
+        while len(found) <= limit:
+            page = control.jobs(limit=min(_PAGE, limit + 1 - len(found)), cursor=cursor, **filters(options))
+            found += page.jobs
+            if (cursor := page.cursor) is None:
+                break
+            self.terminal.progress(f"Found {counted(len(found), 'job')} so far.")
+        if len(found) > limit:
+            self.terminal.note(f"More than {limit:,} match. Raise --limit, or add a filter.")
+        data = [_summary(job) for job in found[:limit]]
+        headings = ["id", "task", "state", "queue", "attempts", "time", "error"]
+        return Report(data, table(headings, map(_row, data)) if data else ["No jobs match."])
+
+
+class Show(Subcommand):
+    """Show one job, with its arguments, result and attempts. Secrets are masked."""
+
+    name = "show"
+
+    @classmethod
+    def add_arguments(cls, parser: ArgumentParser) -> None:
+        parser.add_argument("id")
+
+    def run(self, options: Options) -> Report:
+        if (job := find_job(options["id"])) is None:
+            raise CommandError(no_such_job(options["id"]))
+        data = {
+            **_summary(job),
+            "arguments": dict(masked_arguments(job)),
+            "options": Spec.decode(job.spec).options,
+            "result": job.result and masked(payload.decode(job.result)),
+            "attempts": [_attempt(attempt) for attempt in job.attempts],
+        }
+        return Report(data, _details(data))
+
+
+def find_job(job_id: str) -> Job | None:
+    try:
+        return control.job(job_id)
+    except TaskResultDoesNotExist:
+        return None
+
+
+def no_such_job(job_id: str) -> str:
+    return f"No job has the id {job_id!r} in {get_store().location}. It may have been pruned."
+
+
+def _summary(job: Job) -> dict[str, Any]:
+    return {
+        **attributes(job, "id task state priority worker attempt_count cancelling exception"),
+        "error": masked(job.error),
+        "queue": job.lane.queue,
+        **{name: moment(seconds) for name, seconds in attributes(job, "enqueued due started finished").items()},
+        "progress": job.progress and job.progress._asdict(),
+    }
+
+
+def _attempt(attempt: Attempt) -> dict[str, Any]:
+    times = {"started": moment(attempt.started), "finished": moment(attempt.finished)}
+    return attempt._asdict() | times | {"traceback": masked(attempt.traceback)}
+
+
+def _row(job: Mapping[str, Any]) -> Sequence[object]:
+    error = _error(job) or ""
+    short = error if len(error) <= _ERROR_WIDTH else f"{error[: _ERROR_WIDTH - 3]}..."
+    latest = job["finished"] or job["started"] or job["due"]
+    return job["id"], job["task"], _state(job), job["queue"], job["attempt_count"], latest, short
+
+
+def _details(job: Mapping[str, Any]) -> Iterator[str]:
+    progress = job["progress"]
+    yield from fields(
+        [
+            ("Job", job["id"]),
+            ("Task", job["task"]),
+            ("State", _state(job)),
+            *((name.title(), job[name]) for name in ("queue", "priority", "enqueued", "due", "started", "finished")),
+            ("Progress", progress and f"{progress['done']} of {progress['total'] or '?'} {progress['message']}"),
+            ("Result", _as_json(job["result"]) if job["state"] is control.State.SUCCEEDED else None),
+            ("Error", _error(job)),
+        ]
+    )
+    for part in ("arguments", "options"):
+        if job[part]:
+            yield from ("", f"{part.title()}:")
+            yield from (f"  {name} = {_as_json(value)}" for name, value in job[part].items())
+    for number, attempt in enumerate(job["attempts"], 1):
+        started, finished = attempt["started"], attempt["finished"]
+        took = f" after {duration(finished.timestamp() - started.timestamp())}" if finished else ""
+        ending = (attempt["ending"] or "running").replace("_", " ")
+        yield from ("", f"Attempt {number} on worker {attempt['worker']}, {cell(started)}: {ending}{took}")
+        yield from (f"  {line}" for line in (attempt["traceback"] or "").splitlines())
+
+
+def _state(job: Mapping[str, Any]) -> str:
+    return "cancelling" if job["cancelling"] else str(job["state"])
+
+
+def _error(job: Mapping[str, Any]) -> str | None:
+    return ": ".join(filter(None, [(job["exception"] or "").rpartition(".")[2], job["error"]])) or None
+
+
+def _as_json(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,126 @@
+"""Prometheus metrics. They are read from the queue at each scrape, so any one web process reports every worker.
+
+Nothing else imports this module, since it needs the `metrics` extra.
+"""
+
+import logging
+import math
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from django.contrib.auth.decorators import login_not_required
+from django.core.exceptions import ImproperlyConfigured
+from django.db.transaction import non_atomic_requests
+from django.http import HttpRequest, HttpResponse
+from django.utils.crypto import constant_time_compare
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+
+from . import control
+from .config.settings import get_settings
+from .control.stats import Stats, stats_by
+from .exceptions import QueueError
+
+try:
+    from prometheus_client import CollectorRegistry
+    from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+    from prometheus_client.exposition import choose_encoder
+    from prometheus_client.registry import Collector
+except ModuleNotFoundError as error:
+    raise ImproperlyConfigured('The metrics need an extra: pip install "django-async-background[metrics]"') from error
+
+__all__ = ["BackgroundCollector", "metrics_view"]
+
+logger = logging.getLogger(__name__)
+
+VIEW_PERMISSION = "django_async_background.view_job"
+COUNT_CAP = 1_000_000  # keeps a scrape short, however long the queue
+WORKER_TIMEOUT = 1.0
+
+_COUNTERS = {
+    "runs": "Attempts that have ended, in any way.",
+    "successes": "Attempts that succeeded.",
+    "failures": "Attempts that raised, timed out or died with their process.",
+    "timeouts": "Attempts that ran past their timeout.",
+    "skips": "Ticks that were skipped because the previous run had not finished.",
+}
+
+
+class BackgroundCollector(Collector):
+    """For a registry of your own, if the project already exposes metrics."""
+
+    def describe(self) -> list[Metric]:
+        return []  # Without this, registering would open the queue.
+
+    def collect(self) -> Iterator[Metric]:
+        yield from _attempts(stats_by(("worker", "task")))
+        states = control.counts(COUNT_CAP)
+        yield _gauge("jobs", "Stored jobs in each state.", "state", {str(state): n for state, n in states.items()})
+        yield from _queues(control.queues(COUNT_CAP))
+        yield from _workers(control.workers(WORKER_TIMEOUT, max_jobs=0))
+
+
+@login_not_required
+@non_atomic_requests
+@never_cache
+@require_safe
+def metrics_view(request: HttpRequest) -> HttpResponse:
+    """Open only to the bearer of BACKGROUND["METRICS_TOKEN"], and to users who may view jobs."""
+    user = getattr(request, "user", None)  # A project may have no authentication.
+    if not (_bears_token(request) or (user is not None and user.has_perm(VIEW_PERMISSION))):
+        advice = "Send BACKGROUND['METRICS_TOKEN'] as a bearer token, or log in as a user who may view jobs.\n"
+        return HttpResponse(advice, status=403, content_type="text/plain")
+    registry = CollectorRegistry()
+    registry.register(BackgroundCollector())
+    encode, content_type = choose_encoder(request.headers.get("Accept", ""))
+    try:
+        return HttpResponse(encode(registry), content_type=content_type)
+    except QueueError as error:
+        logger.error("The metrics cannot be read: %s", error)
+        return HttpResponse("The queue cannot be read. The log says why.\n", status=503, content_type="text/plain")
+
+
+def _bears_token(request: HttpRequest) -> bool:
+    token = (get_settings().metrics_token or "").strip()  # one read from a file may end in a newline
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    return bool(token) and scheme.lower() == "bearer" and constant_time_compare(given.strip(), token)
+
+
+def _attempts(stats: Mapping[tuple[Any, ...], Stats]) -> Iterator[Metric]:
+    labels = ["worker", "task"]
+    counters = {
+        name: CounterMetricFamily(f"background_{name}", words, labels=labels) for name, words in _COUNTERS.items()
+    }
+    active = GaugeMetricFamily("background_active_jobs", "Jobs that are running.", labels=labels)
+    durations = HistogramMetricFamily("background_duration_seconds", "How long attempts ran.", labels=labels)
+    for (worker, task), each in stats.items():
+        values = [str(worker), task]
+        for name, counter in counters.items():
+            counter.add_metric(values, getattr(each, name))
+        active.add_metric(values, each.active)
+        buckets = [("+Inf" if math.isinf(bound) else str(float(bound)), runs) for bound, runs in each.durations]
+        durations.add_metric(values, buckets, each.seconds)
+    yield from (*counters.values(), active, durations)
+
+
+def _queues(queues: list[control.Queue]) -> Iterator[Metric]:
+    yield _gauge("queue_depth", "Jobs that are ready to start.", "queue", {each.name: each.depth for each in queues})
+    ages = {each.name: each.age or 0 for each in queues}
+    yield _gauge("queue_wait_seconds", "How long the oldest due job has waited.", "queue", ages)
+    yield _gauge("queue_paused", "1 if the queue is paused.", "queue", {each.name: each.paused for each in queues})
+
+
+def _workers(workers: list[control.Worker]) -> Iterator[Metric]:
+    # One that left for good, or that another stands in for, would read as down for ever.
+    expected = [each for each in workers if each.alive or each.missing]
+    up = {str(each.number): each.condition is control.Condition.RUNNING for each in expected}
+    yield _gauge("worker_up", "1 if the worker lives and responds.", "worker", up)
+    memory = {str(each.number): each.memory for each in expected if each.memory is not None}
+    yield _gauge("worker_memory_bytes", "The worker's resident memory.", "worker", memory)
+
+
+def _gauge(name: str, words: str, label: str, values: Mapping[str, float]) -> Metric:
+    gauge = GaugeMetricFamily(f"background_{name}", words, labels=[label])
+    for key, value in values.items():
+        gauge.add_metric([key], float(value))
+    return gauge
