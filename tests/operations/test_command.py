@@ -68,6 +68,13 @@ def test_show_masks_secrets(background, seat, flags):
     assert "hunter2" not in shown and all(part in shown for part in ("ann", "4242", "Cannot reach"))
 
 
+def test_show_says_why_a_job_waits(background):
+    control.pause("default")
+    result = work.enqueue()
+    assert background("show", result.id, "--json").json["waiting_for"] == ["pause", "no_worker"]
+    assert "its queue to be resumed, a worker that can run it" in background("show", result.id).out
+
+
 def test_odd_values_are_still_strict_json(background):
     result = work.using(run_after=timedelta(days=9)).enqueue(float("nan"), "\ud800")
     assert background("show", result.id, "--json").json["arguments"] == {"*args": ["nan", "\ud800"]}

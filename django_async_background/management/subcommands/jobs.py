@@ -19,6 +19,13 @@ from .values import attributes, duration, moment
 
 _PAGE = 500
 _ERROR_WIDTH = 60
+_OBSTACLES = {
+    control.Obstacle.PARENTS: "its parents",
+    control.Obstacle.DELAY: "its time",
+    control.Obstacle.LIMIT: "room under its limits",
+    control.Obstacle.PAUSE: "its queue to be resumed",
+    control.Obstacle.NO_WORKER: "a worker that can run it",
+}
 
 
 class Jobs(Subcommand):
@@ -59,8 +66,10 @@ class Show(Subcommand):
     def run(self, options: Options) -> Report:
         if (job := find_job(options["id"])) is None:
             raise CommandError(no_such_job(options["id"]))
+        wait = control.why_waiting(job)
         data = {
             **_summary(job),
+            "waiting_for": wait.obstacles if wait else [],
             "arguments": dict(masked_arguments(job)),
             "options": Spec.decode(job.spec).options,
             "result": job.result and masked(payload.decode(job.result)),
@@ -109,6 +118,7 @@ def _details(job: Mapping[str, Any]) -> Iterator[str]:
             ("Job", job["id"]),
             ("Task", job["task"]),
             ("State", _state(job)),
+            ("Waits for", ", ".join(_OBSTACLES[each] for each in job["waiting_for"]) or None),
             *((name.title(), job[name]) for name in ("queue", "priority", "enqueued", "due", "started", "finished")),
             ("Progress", progress and f"{progress['done']} of {progress['total'] or '?'} {progress['message']}"),
             ("Result", _as_json(job["result"]) if job["state"] is control.State.SUCCEEDED else None),
