@@ -51,13 +51,15 @@ def _case(measurement: Measurement) -> dict[str, Any]:
 
 
 def _judge(target: Target, cases: dict[str, Any]) -> dict[str, Any] | None:
-    """None unless the case and all its peers were measured."""
+    """None unless the case and all its peers were measured, and there is a ratio to take."""
     try:
         medians = {label: cases[label]["figures"][target.metric]["median"] for label in (target.case, *target.peers)}
     except KeyError:
         return None
     higher_wins = target.at_least is not None
     peer = (max if higher_wins else min)(target.peers, key=medians.get, default=None)
+    if peer and not medians[peer]:
+        return None
     value = medians[target.case] / medians[peer] if peer else medians[target.case]
     return {
         "case": target.case,

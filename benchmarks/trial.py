@@ -8,7 +8,7 @@ from django.conf import settings
 from django.core.management import call_command
 from django.db import connections
 
-from .processes import exit_on_signals
+from .processes import BenchmarkError, exit_on_signals
 
 
 def main() -> None:
@@ -18,6 +18,8 @@ def main() -> None:
     connections.close_all()
     probe = pkgutil.resolve_name(f"benchmarks.probes.{settings.TRIAL['probe']}")
     figures = probe(**settings.TRIAL["params"])
+    if settings.TRIAL["server"] and settings.QUEUE_FILE.exists():
+        raise BenchmarkError(f"The jobs went to SQLite, not to {settings.TRIAL['server']}.")
     (settings.FOLDER / "figures.json").write_text(json.dumps(figures))
 
 

@@ -9,17 +9,20 @@ from . import workers
 from .timing import at_once, lasting, milliseconds, repeat, sized, spread
 from .workers import adapter
 
+SECONDS = 0.6
+
 enqueue_noop = partial(adapter.enqueue, adapter.noop)
 
 
 def one_caller() -> Figures:
-    enqueue_noop()
-    samples = repeat(enqueue_noop, 0.7)
+    # A new SQLite file's syncs are slower until its WAL has grown to its working size.
+    repeat(enqueue_noop, 0.25)
+    samples = repeat(enqueue_noop, SECONDS)
     return {"enqueues/s": len(samples) / sum(samples), **spread(samples)}
 
 
 def many_processes(processes: int) -> Figures:
-    start, end, samples = at_once(partial(repeat, enqueue_noop, 0.7), processes, prepare=enqueue_noop)
+    start, end, samples = at_once(partial(repeat, enqueue_noop, SECONDS), processes, prepare=enqueue_noop)
     calls = [sample for each in samples for sample in each]
     return {"enqueues/s": len(calls) / (end - start), **spread(calls), "worst ms": max(calls) * 1000}
 
@@ -35,7 +38,7 @@ def many_coroutines(coroutines: int) -> Figures:
     async def produce_together() -> float:
         await adapter.aenqueue(adapter.noop)
         start = time.monotonic()
-        await asyncio.gather(*(produce(start + lasting(0.7)) for _ in range(coroutines)))
+        await asyncio.gather(*(produce(start + lasting(SECONDS)) for _ in range(coroutines)))
         return time.monotonic() - start
 
     seconds = asyncio.run(produce_together())
@@ -44,20 +47,20 @@ def many_coroutines(coroutines: int) -> Figures:
 
 def bulk(batch: int) -> Figures:
     enqueue_noop()
-    samples = repeat(lambda: adapter.enqueue_many(adapter.noop, batch), 0.7)
+    samples = repeat(lambda: adapter.enqueue_many(adapter.noop, batch), SECONDS)
     return {"enqueues/s": batch * len(samples) / sum(samples)}
 
 
 def beside_busy_worker() -> Figures:
     """A worker with three threads: idle, and then with two on CPU-bound jobs and the third on a backlog."""
     with workers.warmed_up():
-        idle = repeat(enqueue_noop, 0.7, pause=0.002)
+        idle = repeat(enqueue_noop, SECONDS, pause=0.002)
     for _ in range(2):
         adapter.enqueue(adapter.spin, 60)
     for _ in range(sized(2000)):
         enqueue_noop()
     with workers.released():
-        busy = repeat(enqueue_noop, 0.7, pause=0.002)
+        busy = repeat(enqueue_noop, SECONDS, pause=0.002)
     idle_p90, busy_p90 = milliseconds(idle, 90), milliseconds(busy, 90)
     return {
         "idle p90 ms": idle_p90,

@@ -9,7 +9,7 @@ from functools import partial
 from django.conf import settings
 from django.db import transaction
 
-from django_async_background import aenqueue, control, enqueue, enqueue_many
+from django_async_background import aenqueue, control, enqueue, enqueue_many, wait
 
 from ..plan import Figures
 from ..project import features
@@ -120,7 +120,7 @@ def calls(count: int) -> Figures:
         library = {
             "get_result": lambda: adapter.noop.get_result(result.id),
             "refresh": result.refresh,
-            "enqueue and wait": lambda: control.wait(adapter.noop.enqueue().id, timeout=30),
+            "enqueue and wait": lambda: wait(adapter.noop.enqueue(), timeout=30),
             "enqueue, folded into its twin": partial(features.unique.using(run_after=timedelta(days=1)).enqueue, 0),
             "control.counts": control.counts,
             "control.jobs": control.jobs,
@@ -128,8 +128,8 @@ def calls(count: int) -> Figures:
         commands = {
             **{name: partial(operating.command, name) for name in ("status", "health", "jobs", "schedules", "prune")},
             "show": partial(operating.command, "show", result.id),
-            "pause": partial(operating.command, "pause", "other"),
-            "resume": partial(operating.command, "resume", "other"),
+            "pause": partial(operating.command, "pause", "other", "--queue"),
+            "resume": partial(operating.command, "resume", "other", "--queue"),
             "run": partial(operating.command, "run", "entry-0"),
             "cancel": lambda: operating.command("cancel", next(later).id),
             "delete": lambda: operating.command("delete", next(later).id),

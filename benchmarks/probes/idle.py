@@ -20,7 +20,7 @@ def start_latency() -> Figures:
     samples: list[float] = []
     with workers.warmed_up() as processes:
         time.sleep(workers.SETTLE)
-        end = time.monotonic() + lasting(2)
+        end = time.monotonic() + lasting(1.6)
         while not samples or time.monotonic() < end:
             time.sleep(pauses.uniform(0.005, 0.025))
             samples.append(workers.start_latency(processes))

@@ -13,7 +13,7 @@ from ..processes import BenchmarkError
 from .timing import milliseconds, repeat
 
 DASHBOARD = "/admin/django_async_background/"
-STATES = ("ready", "scheduled", "held", "succeeded", "failed")
+TABS = ("all", "queued", "scheduled", "running", "failed", "succeeded")
 
 
 def median_milliseconds(calls: dict[str, Callable[[], object]], most: int) -> Figures:
@@ -36,7 +36,9 @@ def pages(job_id: str) -> Figures:
 
     paths = {
         "overview": "",
-        **{f"{state} jobs": f"jobs/?state={state}" for state in STATES},
+        **{f"{tab} jobs": f"jobs/?state={tab}" for tab in TABS},
+        "search with no match": "jobs/?search=nowhere",
+        "filter with no match": "jobs/?queue=nowhere",
         "job": f"jobs/{job_id}/",
         "schedules": "schedules/",
         "workers": "workers/",

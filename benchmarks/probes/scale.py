@@ -13,15 +13,18 @@ from .workers import adapter
 
 BATCH = 10_000
 CLAIMS = 5_000
+TOMORROW = timedelta(days=1)
 _FILLERS = {
     "ready": adapter.noop,
-    "future": adapter.noop.using(run_after=timedelta(days=1)),
+    "future": adapter.noop.using(run_after=TOMORROW),
     "held": features.daily,
     "finished": adapter.anoop,
 }
 
 
 def costs(state: str, rows: int) -> Figures:
+    # Syncs are slower while the WAL still grows, which would flatter the large queue. These grow it.
+    enqueue_many(features.echo.using(run_after=TOMORROW), [("x" * 1_000_000,)] * 16)
     task, ids = _FILLERS[state], _fill(state, sized(rows))
     pages = operating.pages(ids[0])
     calls = {"get_result": lambda: task.get_result(random.choice(ids)), "enqueue": adapter.noop.enqueue}

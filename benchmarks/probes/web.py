@@ -19,7 +19,7 @@ from .workers import adapter
 VISITORS = 4
 _UVICORN = "uvicorn --log-level warning --port {port}"
 SERVERS = {
-    "uvicorn": f"{_UVICORN} --factory django.core.asgi:get_asgi_application",
+    "uvicorn": f"{_UVICORN} benchmarks.project.asgi:application",
     "gunicorn": "gunicorn --no-control-socket -b 127.0.0.1:{port} --threads 4 django.core.wsgi:get_wsgi_application()",
     "embedded": f"{_UVICORN} benchmarks.project.embedded:application",
 }

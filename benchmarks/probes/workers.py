@@ -45,7 +45,10 @@ def warmed_up() -> Iterator[Processes]:
 
 @contextmanager
 def released() -> Iterator[tuple[Processes, float]]:
-    """Workers let loose on the backlog once each process has reached the gate, and the time of that."""
+    """Workers let loose on the backlog once each process has reached the gate, and the time of that.
+
+    What a worker has claimed or prefetched by then was fetched off the clock, so a backlog must be many times that.
+    """
     shutil.rmtree(work.ARRIVALS, ignore_errors=True)
     with work.GATE.open("a") as gate:
         fcntl.flock(gate, fcntl.LOCK_EX)

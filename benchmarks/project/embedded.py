@@ -1,4 +1,5 @@
-from django.core.asgi import get_asgi_application
 from django_async_background.asgi import with_background
 
-application = with_background(get_asgi_application())
+from . import asgi
+
+application = with_background(asgi.application)

@@ -12,7 +12,7 @@ ROWS = [
         "PostgreSQL: sync no-op jobs, from a backlog",
         "drain:backlog",
         (
-            Case(OURS_POSTGRES, {"count": 12_000}, pairs("--workers 2 --threads 100")),
+            Case(OURS_POSTGRES, {"count": 16_000}, pairs("--workers 2 --threads 100")),
             Case(PROCRASTINATE, {"count": 1_200}, twice("--concurrency 8", "--concurrency 32")),
         ),
         (Target(US, "jobs/s", PEER, at_least=10),),
@@ -36,7 +36,7 @@ ROWS = [
         "PostgreSQL: 1 to 16 workers of 32 threads",
         "drain:backlog_and_connections",
         tuple(
-            Case(OURS_POSTGRES, {"count": 12_000}, (Crew(f"--workers {count} --threads 32", count),), str(count))
+            Case(OURS_POSTGRES, {"count": 16_000}, (Crew(f"--workers {count} --threads 32", count),), str(count))
             for count in (1, 2, 4, 8, 16)
         ),
         runs=1,
