@@ -8,6 +8,7 @@ from .. import backend
 from ..config.registry import Entry, get_registry
 from ..config.runtime import read_runtime_entry
 from ..config.workers import Fleet
+from ..enqueueing.writing import Prepared
 from ..lookup import find_task
 from ..schedule import Agenda, Interval, Timing, head_start, home, is_worth_running
 from ..store import schedules
@@ -147,7 +148,7 @@ class Ticker:
                 ours.append(slot)
         return ours
 
-    def _offer(self, slot: _Slot, now: float) -> tuple[Tick, backend.Prepared | None] | None:
+    def _offer(self, slot: _Slot, now: float) -> tuple[Tick, Prepared | None] | None:
         entry = slot.entry
         tick = slot.timing.latest(slot.tick, now - entry.start_delay)
         if not is_worth_running(now - entry.start_delay - tick, entry.catch_up, self._clock.uptime()):
@@ -161,9 +162,7 @@ class Ticker:
             return None
         return Tick(entry.name, slot.state.ticks + 1, tick, prepared.job), prepared
 
-    def _follow_up(
-        self, slot: _Slot, state: ScheduleState, tick: Tick, prepared: backend.Prepared | None, now: float
-    ) -> None:
+    def _follow_up(self, slot: _Slot, state: ScheduleState, tick: Tick, prepared: Prepared | None, now: float) -> None:
         before, slot.state = slot.state, state
         self._plan(slot, now)
         if prepared and state.last_job == prepared.job.id:

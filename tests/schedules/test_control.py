@@ -4,8 +4,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from django_async_background import task
-from django_async_background.control import schedules as control
+from django_async_background import control, task
 from django_async_background.jobs import State
 from django_async_background.store import schedules as stored
 

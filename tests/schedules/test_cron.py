@@ -140,9 +140,9 @@ def model(fields, zone, start, end):
 
 
 def clock_changes():
-    names = """America/New_York America/Santiago America/Havana America/St_Johns America/Nuuk Europe/Berlin Europe/Dublin
-        Africa/Cairo Asia/Beirut Asia/Jerusalem Australia/Lord_Howe Australia/Adelaide Pacific/Chatham Pacific/Easter
-        Antarctica/Troll Atlantic/Azores"""
+    names = """America/New_York America/Santiago America/Havana America/St_Johns America/Nuuk Europe/Berlin
+        Europe/Dublin Africa/Cairo Asia/Beirut Asia/Jerusalem Australia/Lord_Howe Australia/Adelaide Pacific/Chatham
+        Pacific/Easter Antarctica/Troll Atlantic/Azores"""
     first = int(datetime(2027, 1, 1, tzinfo=UTC).timestamp())
     for zone in map(ZoneInfo, names.split()):
         for day in range(first, first + 365 * 86400, 86400):

@@ -3,7 +3,7 @@ from zlib import crc32
 
 import pytest
 
-from django_async_background.control import schedules as control
+from django_async_background import control
 from django_async_background.exceptions import QueueBusy
 from django_async_background.schedule import Agenda, home
 

@@ -1,8 +1,8 @@
 import asyncio
 import time
 
+from django_async_background import control
 from django_async_background.config.settings import get_settings
-from django_async_background.control import schedules as control
 from django_async_background.exceptions import QueueBusy
 from django_async_background.schedule import home
 from django_async_background.worker import scheduler as module
