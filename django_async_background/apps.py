@@ -1,4 +1,7 @@
 import logging
+import os
+import signal
+import sys
 from functools import cache
 from typing import Any
 
@@ -17,6 +20,10 @@ from .config.settings import get_settings
 from .enqueueing import databases, plans
 
 logger = logging.getLogger(__name__)
+
+if os.getpid() == 1 and sys.argv[1:2] == ["runbackground"]:
+    # A container's first process ignores a signal that it has no handler for, and start-up can take seconds.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
 
 
 class BackgroundConfig(AppConfig):

@@ -28,11 +28,25 @@ def raised(job: ClaimedJob, error: BaseException, seconds: float, backoff: Backo
     return failed._replace(state=State.SCHEDULED, delay=_delay(backoff or policy.backoff, failures))
 
 
-def cancelled(job: ClaimedJob, seconds: float) -> Outcome:
-    return Outcome(job, State.CANCELLED, Ending.CANCELLED, seconds)
+def beyond_retry(job: ClaimedJob, error: BaseException, seconds: float) -> Outcome:
+    """The job's row is unreadable, or its work is done and only the result cannot be stored."""
+    return _failed(job, Ending.FAILED, error, seconds)
 
 
-def interrupted(job: ClaimedJob, seconds: float) -> Outcome:
+def cut_off(job: ClaimedJob, ending: Ending | None, seconds: float, backoff: BackoffFunction | None = None) -> Outcome:
+    """The attempt was stopped for this reason or, with none, its process died."""
+    match ending:
+        case Ending.TIMED_OUT:
+            return raised(job, timeout_error(job), seconds, backoff)
+        case Ending.CANCELLED:
+            return Outcome(job, State.CANCELLED, Ending.CANCELLED, seconds)
+        case Ending.INTERRUPTED:
+            return _interrupted(job, seconds)
+        case _:
+            return _lost(job, seconds)
+
+
+def _interrupted(job: ClaimedJob, seconds: float) -> Outcome:
     """The worker was stopped on purpose, which is no fault of the job's."""
     if _must_not_repeat(job):
         error = JobLost(f"Worker {job.worker} stopped during this job, and on_interrupt is 'fail'.")
@@ -40,7 +54,7 @@ def interrupted(job: ClaimedJob, seconds: float) -> Outcome:
     return Outcome(job, State.SCHEDULED, Ending.INTERRUPTED, seconds)
 
 
-def lost(job: ClaimedJob, seconds: float) -> Outcome:
+def _lost(job: ClaimedJob, seconds: float) -> Outcome:
     losses = job.losses + 1
     cause = f"The process that ran this job for worker {job.worker} died"
     if _must_not_repeat(job):
@@ -53,9 +67,13 @@ def lost(job: ClaimedJob, seconds: float) -> Outcome:
     return _failed(job, Ending.LOST, JobLost(f"{cause}."), seconds)._replace(state=State.SCHEDULED, lane=lane)
 
 
+def unstarted(job: ClaimedJob) -> Outcome:
+    return Outcome(job, State.SCHEDULED, None)
+
+
 def misplaced(job: ClaimedJob, is_async: bool) -> Outcome:
     """The task has changed between `def` and `async def` since the job was enqueued."""
-    return Outcome(job, State.SCHEDULED, None, lane=Lane.decode(job.lane)._replace(is_async=is_async).encode())
+    return unstarted(job)._replace(lane=Lane.decode(job.lane)._replace(is_async=is_async).encode())
 
 
 def unknown(job: ClaimedJob, error: BaseException, patience: float) -> Outcome:

@@ -19,10 +19,10 @@ from .tasks import BackgroundTask, altered
 
 AnyTask = BackgroundTask[..., Any]
 
-READY, RUNNING = TaskResultStatus.READY, TaskResultStatus.RUNNING
+READY, RUNNING, SUCCESSFUL = TaskResultStatus.READY, TaskResultStatus.RUNNING, TaskResultStatus.SUCCESSFUL
 _STATUSES = {
     State.RUNNING: RUNNING,
-    State.SUCCEEDED: TaskResultStatus.SUCCESSFUL,
+    State.SUCCEEDED: SUCCESSFUL,
     State.FAILED: TaskResultStatus.FAILED,
     State.CANCELLED: TaskResultStatus.FAILED,
 }

@@ -11,6 +11,7 @@ from .outcomes import storable
 
 MAX_MESSAGE = 1000
 PROGRESS_INTERVAL = 0.25
+UNWIND_TIME = 1.0  # how long a job that was told to stop may take to do so
 
 
 class Run:

@@ -1,7 +1,7 @@
 """Which workers there are and what each does. A flag beats the environment, which beats the settings."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -43,6 +43,13 @@ class Fleet:
     def schedulers(self) -> tuple[int, ...]:
         """The configured workers that take schedules."""
         return tuple(number for number in self.numbers if self.worker(number).schedules)
+
+    def candidates(self, choice: int | str, *, burst: bool = False) -> Sequence[int]:
+        """The numbers to try, in order. A burst would wait for ever for a number that nobody asked for."""
+        every = range(1, MAX_WORKER_NUMBER + 1)
+        if isinstance(choice, str):
+            return every
+        return [choice, *every[max(self.numbers) :]] if burst and not self.chosen else [choice]
 
     def with_flags(self, *, workers: int | None = None, worker: Any = None, **flags: Any) -> "Fleet":
         return replace(

@@ -1,0 +1,133 @@
+"""A worker inside the web server, on its event loop."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable, Iterable, MutableMapping
+from contextvars import Context
+from typing import Any
+
+from django.core.exceptions import ImproperlyConfigured
+
+from .backend import load_configuration
+from .config.registry import get_registry
+from .config.settings import get_settings
+from .config.workers import parse_number
+from .worker import logs
+from .worker.consumer import LAST_WAIT
+from .worker.worker import Host, Worker
+
+logger = logging.getLogger(__name__)
+
+Message = MutableMapping[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+Application = Callable[[Any, Any, Any], Awaitable[None]]
+
+_RESTART_PAUSE = 1.0
+
+
+def with_background(application: Application, *, workers: Iterable[int] | None = None) -> Application:
+    """Run a worker in each server process, under the first of `workers` that is free: by default, any configured one."""
+    embedded = _Embedded(None if workers is None else [parse_number(number) for number in workers])
+
+    async def application_with_background(scope: Message, receive: Receive, send: Send) -> None:
+        if scope["type"] == "lifespan":
+            await _lifespan(embedded, _InnerLifespan(application, scope), receive, send)
+            return
+        if embedded.task is None:
+            logger.warning("This server sends no lifespan events. The worker starts now, and cannot drain at shutdown.")
+            embedded.start(patient=True)
+        await application(scope, receive, send)
+
+    return application_with_background
+
+
+class _Embedded:
+    def __init__(self, numbers: list[int] | None) -> None:
+        self.task: asyncio.Task[None] | None = None
+        self._numbers = numbers
+        self._worker: Worker | None = None
+        self._stopping = False
+
+    def start(self, *, patient: bool = False) -> "asyncio.Future[None]":
+        """The future is done once the worker has a seat or stands by. Unless `patient`, a failure before that ends it."""
+        started = asyncio.get_running_loop().create_future()
+        self._stopping = False
+        if patient:
+            started.set_result(None)
+        self.task = asyncio.create_task(self._keep_running(started), context=Context())
+        return started
+
+    async def stop(self) -> None:
+        self._stopping = True
+        if self._worker and self.task:
+            self._worker.stop()
+            await asyncio.wait([self.task], timeout=get_settings().grace + LAST_WAIT + 0.25)
+        if self.task:
+            self.task.cancel()
+
+    async def _keep_running(self, started: "asyncio.Future[None]") -> None:
+        def seated(number: int | None) -> None:
+            if not started.done():
+                started.set_result(None)
+
+        logs.show_on_console()
+        while not self._stopping:
+            try:
+                await load_configuration()
+                if not started.done() and (problems := get_registry().problems):
+                    raise ImproperlyConfigured("\n".join(map(str, problems)))
+                fleet = get_settings().workers
+                numbers = self._numbers or (fleet.candidates(fleet.chosen) if fleet.chosen else fleet.numbers)
+                self._worker = Worker(fleet, numbers, Host(say=logger.info, seated=seated))
+                await self._worker.run()
+            except Exception as error:
+                if not started.done():
+                    started.set_exception(error)
+                    return
+                logger.error("The worker cannot start, and will try again: %s", error)
+                await asyncio.sleep(_RESTART_PAUSE * 4)
+            if not self._stopping:
+                await asyncio.sleep(_RESTART_PAUSE)
+
+
+class _InnerLifespan:
+    """The wrapped application's own lifespan, if it speaks that. Django's handler raises instead."""
+
+    def __init__(self, application: Application, scope: Message) -> None:
+        self._events: asyncio.Queue[Message] = asyncio.Queue()
+        self._replies: asyncio.Queue[Message | None] = asyncio.Queue()
+        self._start = lambda: asyncio.create_task(self._run(application, scope))
+        self._task: asyncio.Task[None] | None = None
+
+    async def failure_at(self, event: Message) -> Message | None:
+        self._events.put_nowait(event)
+        self._task = self._task or self._start()
+        reply = None if self._task.done() and self._replies.empty() else await self._replies.get()
+        return reply if reply and reply["type"].endswith(".failed") else None
+
+    async def _run(self, application: Application, scope: Message) -> None:
+        try:
+            await application(scope, self._events.get, self._replies.put)
+        except Exception:
+            # Before it has read an event, that only means "not spoken here".
+            logger.log(logging.ERROR if self._events.empty() else logging.DEBUG, "Lifespan raised.", exc_info=True)
+        finally:
+            self._replies.put_nowait(None)
+
+
+async def _lifespan(embedded: _Embedded, inner: _InnerLifespan, receive: Receive, send: Send) -> None:
+    """Jobs run only between the application's start-up and its shutdown, since they may use what it sets up."""
+    if failure := await inner.failure_at(await receive()):
+        await send(failure)
+        return
+    try:
+        await embedded.start()
+    except Exception as error:
+        await inner.failure_at({"type": "lifespan.shutdown"})
+        await send({"type": "lifespan.startup.failed", "message": f"The background worker cannot start: {error}"})
+        return
+    await send({"type": "lifespan.startup.complete"})
+    shutdown = await receive()
+    await embedded.stop()
+    await send(await inner.failure_at(shutdown) or {"type": "lifespan.shutdown.complete"})

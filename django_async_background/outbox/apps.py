@@ -1,0 +1,13 @@
+from django.apps import AppConfig
+
+from ..enqueueing import transactions
+
+
+class OutboxConfig(AppConfig):
+    name = "django_async_background.outbox"
+    label = "background_outbox"
+
+    def ready(self) -> None:
+        from .relay import DatabaseOutbox
+
+        transactions.outbox = DatabaseOutbox()

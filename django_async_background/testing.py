@@ -1,0 +1,122 @@
+"""For a project's own tests: see which jobs were enqueued, and run them in the test's thread and transaction."""
+
+import os
+import time
+from contextvars import Context
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from . import control
+from .compat import TaskResult, TaskResultStatus
+from .config.queue import get_store
+from .enqueueing import transactions
+from .jobs import MAX_WORKER_NUMBER, WAITING, ClaimedJob, Outcome, State
+from .lookup import find_queued_task
+from .payload import decode
+from .policy import Spec
+from .results import moment, stored_result
+from .running import Run
+from .store import browse
+from .store.base import Wanted, WorkerInfo
+from .store.sqlite import SqliteStore
+from .worker.execution import call_here, execute
+
+__all__ = ["Enqueued", "JobFailed", "drain", "enqueued"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Enqueued:
+    id: str
+    task: str  # its dotted path, or its name in the registry
+    args: list[Any]
+    kwargs: dict[str, Any]
+    queue_name: str
+    priority: int
+    run_after: datetime | None
+    options: dict[str, Any]  # the other task options, where they differ from the defaults
+
+
+class JobFailed(AssertionError):
+    pass
+
+
+def enqueued(task: Any = None) -> list[Enqueued]:
+    """The jobs that are waiting, oldest first: all of them, or those of one task."""
+    transactions.release_for_test(get_store())
+    waiting = control.jobs(state=WAITING, task=task, limit=browse.SCAN_LIMIT).jobs
+    found = []
+    for job in sorted(waiting, key=lambda job: job.enqueued):
+        args, kwargs = decode(control.job(job.id).payload or "")
+        found.append(
+            Enqueued(
+                id=job.id,
+                task=job.task,
+                args=args,
+                kwargs=kwargs,
+                queue_name=job.lane.queue,
+                priority=job.priority,
+                run_after=None if job.run_after is None else moment(job.run_after),
+                options=dict(Spec.decode(job.spec).options),
+            )
+        )
+    return found
+
+
+def drain(*, raise_failures: bool = False, max_runs: int = 10_000) -> "list[TaskResult[..., Any]]":
+    """Run jobs until none is left, skipping ahead over delays and backoffs. Returns their results, as first run."""
+    store = get_store()
+    if not isinstance(store, SqliteStore) or not (seat := store.take_seat(_as_worker())):
+        raise RuntimeError("drain() works on the queue that a test gets by itself, and not from inside a job.")
+    ran: dict[str, None] = {}
+    finished: list[Outcome] = []
+    runs = 0
+    try:
+        while True:
+            transactions.release_for_test(store)
+            seat.exchange(finished, Wanted(0, 0, ()))
+            routes = tuple(lane.route for lane in browse.ready_lanes(store))
+            answer = seat.exchange([], Wanted(1, 1, routes))
+            if (runs := runs + len(answer.jobs)) > max_runs:
+                raise RuntimeError(f"Jobs were still coming after {max_runs:,} runs. Does one always retry or enqueue?")
+            finished = [
+                Context().run(_run, job) for job in sorted(answer.jobs, key=lambda job: (-job.priority, job.due))
+            ]
+            ran.update(dict.fromkeys(job.id for job in answer.jobs))
+            if answer.jobs or answer.next_due == 0:
+                continue
+            if answer.next_due is None or not any(browse.count(store, state, 1) for state in _TIMED):
+                break
+            _skip_ahead(store, answer.next_due)
+    finally:
+        seat.close()
+    results = [stored_result(find_queued_task(job.task), job) for job in map(control.job, ran)]
+    for result in results:
+        if raise_failures and result.status == TaskResultStatus.FAILED:
+            raise JobFailed(f"{result.task.module_path} failed:\n{result.errors[-1].traceback}")
+    return results
+
+
+_TIMED = (State.SCHEDULED, State.HELD)
+
+
+def _run(job: ClaimedJob) -> Outcome:
+    return execute(find_queued_task(job.task), Run(job, lambda run: None), call_here)
+
+
+def _skip_ahead(store: SqliteStore, seconds: float) -> None:
+    ahead = store.clock() - time.time() + seconds + 0.001
+    store.clock = lambda: time.time() + ahead
+
+
+def _as_worker() -> WorkerInfo:
+    return WorkerInfo(
+        number=MAX_WORKER_NUMBER,
+        host="test",
+        pid=os.getpid(),
+        started=time.time(),
+        queues=None,
+        threads=1,
+        coroutines=1,
+        schedules=False,
+    )

@@ -1,0 +1,120 @@
+"""The threads that async jobs use for the ORM and other sync code."""
+
+import asyncio
+import threading
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from contextvars import ContextVar
+from queue import SimpleQueue
+from typing import Any
+
+from django.db import connections
+
+from .connections import reset_connections
+
+_Call = tuple[Future[Any], Callable[[], Any]]
+
+
+class Lease:
+    """A job's hold on one thread, from its first `sync_to_async` to its end: transactions and cursors need that."""
+
+    __slots__ = ("calls", "thread")
+
+    def __init__(self) -> None:
+        self.calls: SimpleQueue[_Call | None] = SimpleQueue()
+        self.thread: threading.Thread | None = None
+
+
+class SyncWork:
+    """What one async job has running on threads. The job has not really ended until this has."""
+
+    __slots__ = ("ended", "futures", "lease")
+
+    def __init__(self) -> None:
+        self.lease: Lease | None = None
+        self.futures: set[Future[Any]] = set()
+        self.ended = False
+
+    def watch(self, future: Future[Any]) -> None:
+        self.futures.add(future)
+        future.add_done_callback(self.futures.discard)
+
+    def return_thread(self) -> None:
+        if lease := self.lease:
+            self.lease = None
+            lease.calls.put(None)
+
+    async def wait(self) -> None:
+        await asyncio.gather(*map(asyncio.wrap_future, list(self.futures)), return_exceptions=True)
+
+
+current_work: ContextVar[SyncWork | None] = ContextVar("background_sync_work", default=None)
+
+
+class OrmThreads(Executor):
+    """asgiref sends every thread-sensitive call here. There are at most `size` threads, which bounds connections."""
+
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self._count = 0
+        self._leases: SimpleQueue[Lease | None] = SimpleQueue()
+        self._spare: deque[None] = deque()  # a counter that needs no lock
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        work = current_work.get() or SyncWork()
+        if work.lease is None:
+            work.lease = self._lease()
+        future: Future[Any] = Future()
+        work.watch(future)
+        work.lease.calls.put((future, lambda: function(*args, **kwargs)))
+        if work.ended or current_work.get() is None:
+            work.return_thread()  # The call is from an asyncio task that has outlived its job.
+        return future
+
+    @property
+    def _threads(self) -> list[threading.Thread]:
+        """The thread that a call from here would run on, under the name that ThreadPoolExecutor gives it."""
+        work = current_work.get()
+        return [work.lease.thread] if work and work.lease and work.lease.thread else []
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        for _ in range(self._count):
+            self._leases.put(None)
+
+    def _lease(self) -> Lease:
+        if self._spare:
+            self._spare.pop()
+        elif self._count < self._size:
+            self._count += 1
+            threading.Thread(target=self._serve, name=f"background-orm-{self._count}", daemon=True).start()
+        self._leases.put(lease := Lease())
+        return lease
+
+    def _serve(self) -> None:
+        while lease := self._leases.get():
+            lease.thread = threading.current_thread()
+            while call := lease.calls.get():
+                _run(*call)
+            reset_connections()
+            if self._count < self._size:
+                self._spare.append(None)
+        connections.close_all()
+
+
+class WatchedExecutor(ThreadPoolExecutor):
+    """A loop's default executor that also tells each job what it started with `asyncio.to_thread` and the like."""
+
+    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        future = super().submit(function, *args, **kwargs)
+        if work := current_work.get():
+            work.watch(future)
+        return future
+
+
+def _run(future: Future[Any], function: Callable[[], Any]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(function())
+        except BaseException as error:
+            future.set_exception(error)

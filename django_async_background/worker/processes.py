@@ -1,0 +1,141 @@
+"""Starting processes that cannot outlive the one that they serve."""
+
+import fcntl
+import gc
+import json
+import logging
+import os
+import select
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from io import FileIO
+from typing import Any, NamedTuple, NoReturn
+
+from django.conf import settings
+from django.db import connections
+
+from ..forks import private
+
+ROLE_VARIABLE = "_BACKGROUND_ROLE"
+STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+class Role(NamedTuple):
+    """What a new process is to be. It is JSON, so that a fresh interpreter can be told."""
+
+    kind: str
+    descriptors: Sequence[int]  # the reading end of its lifeline first
+    details: dict[str, Any]
+
+
+class Process:
+    """Leads a process group, which takes in the subprocesses of its jobs."""
+
+    def __init__(self, pid: int, handle: "subprocess.Popen[bytes] | None" = None) -> None:
+        self.pid = pid
+        self._handle = handle
+
+    def send(self, number: int) -> None:
+        with suppress(ProcessLookupError):
+            os.kill(self.pid, number)
+
+    def kill_group(self) -> None:
+        with suppress(ProcessLookupError, PermissionError):  # macOS refuses a group of zombies
+            os.killpg(self.pid, signal.SIGKILL)
+
+    def reap(self, *, block: bool = False) -> int | None:
+        """Its exit code, if it has ended. Only for its parent."""
+        pid, status = os.waitpid(self.pid, 0 if block else os.WNOHANG)
+        if not pid:
+            return None
+        code = os.waitstatus_to_exitcode(status)
+        if self._handle:
+            self._handle.returncode = code
+        return code
+
+
+def lifeline() -> tuple[int, FileIO]:
+    """A descriptor for the new process, and the end whose closing, or its holder's death, kills that process."""
+    theirs, mine = os.pipe()
+    return theirs, private(FileIO(mine, "w"))
+
+
+def can_fork() -> bool:
+    return sys.platform == "linux" and threading.active_count() == 1
+
+
+def fork(role: Role, main: Callable[[Role], NoReturn]) -> Process:
+    connections.close_all()
+    for connection in connections.all(initialized_only=True):
+        getattr(connection, "close_pool", lambda: None)()
+    gc.freeze()  # or the collector would touch, and so copy, every page that the two could share
+    flush_output()
+    # Until the new process has its own handlers, a signal would run the parent's.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    if (pid := os.fork()) == 0:
+        signal.set_wakeup_fd(-1)
+        for number in (*STOP_SIGNALS, signal.SIGCHLD):
+            signal.signal(number, signal.SIG_DFL)
+        os.setsid()
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        main(role)
+    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+    return Process(pid)
+
+
+def spawn(role: Role, command: Sequence[str] | None = None) -> Process:
+    """`command` is the command line that started this process, if repeating it is the way to the project's set-up."""
+    environment = {**os.environ, ROLE_VARIABLE: json.dumps(role)}
+    if command is None:
+        command = [sys.executable, "-m", __package__]
+        environment["PYTHONPATH"] = os.pathsep.join(path or os.getcwd() for path in sys.path)
+        if settings.SETTINGS_MODULE:
+            environment["DJANGO_SETTINGS_MODULE"] = settings.SETTINGS_MODULE
+    handle = subprocess.Popen(command, env=environment, pass_fds=role.descriptors, start_new_session=True)
+    return Process(handle.pid, handle)
+
+
+def assigned_role() -> Role | None:
+    text = os.environ.pop(ROLE_VARIABLE, None)
+    return Role(*json.loads(text)) if text else None
+
+
+def die_with(descriptor: int) -> None:
+    """Kill this process and its group as soon as the other end of the lifeline closes."""
+    line = private(FileIO(descriptor))
+
+    def watch(timeout: float | None) -> None:
+        poller = select.poll()
+        poller.register(line, select.POLLIN)
+        if poller.poll(timeout):
+            os.killpg(0, signal.SIGKILL)
+
+    if sys.platform == "linux":
+        # The kernel sends the signal, so not even a C call that keeps the GIL delays it.
+        fcntl.fcntl(line, fcntl.F_SETOWN, -os.getpid())
+        fcntl.fcntl(line, fcntl.F_SETSIG, signal.SIGKILL)
+        fcntl.fcntl(line, fcntl.F_SETFL, os.O_ASYNC)
+        watch(0)
+    else:
+        threading.Thread(target=watch, args=(None,), name="background-lifeline", daemon=True).start()
+    _kept.append(line)
+
+
+_kept: list[FileIO] = []
+
+
+def flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError, ValueError):
+            stream.flush()
+
+
+def leave(code: int) -> NoReturn:
+    """Exit without waiting for threads, and without the exit handlers that a fork inherits."""
+    logging.shutdown()
+    flush_output()
+    os._exit(code)

@@ -1,0 +1,147 @@
+"""A worker's running jobs: where each runs, and how many more there is room for."""
+
+import logging
+from collections import deque
+from collections.abc import Callable, Sequence
+from functools import lru_cache
+from inspect import iscoroutinefunction
+from typing import NamedTuple
+
+from .. import outcomes
+from ..config.queue import is_test_run
+from ..config.settings import get_settings
+from ..config.workers import WorkerConfig
+from ..exceptions import UnknownTask
+from ..jobs import ClaimedJob, Ending, Outcome, State
+from ..lookup import find_queued_task
+from ..policy import Policy, Spec
+from ..results import AnyTask
+from ..running import UNWIND_TIME, Run
+from . import coroutines, threads
+from .children import Children
+from .execution import call_here, execute
+
+logger = logging.getLogger(__name__)
+
+
+class _Kind(NamedTuple):
+    task: AnyTask
+    policy: Policy
+    is_async: bool
+
+
+class Slots:
+    """For the consumer's thread, except that runners append to `finished`. A slot is taken until its job is released."""
+
+    def __init__(self, config: WorkerConfig, children: Children, hand_in: Callable[[], None]) -> None:
+        self.runs: dict[str, Run] = {}
+        self.finished: deque[Outcome] = deque()
+        self.progressed: set[Run] = set()
+        self.free_threads = config.threads
+        self.free_coroutines = config.coroutines
+        self.children = children
+        self._hand_in = hand_in
+        self._threads = threads.ThreadRunner(config.threads, self.finished.append, self._hand_in_finished)
+        self._coroutines = coroutines.CoroutineRunner(config.connections, self.finished.append, hand_in)
+        self._stuck_at: dict[Run, float] = {}
+        self._kind = lru_cache(maxsize=4096)(_kind)
+        self._unknown: set[str] = set()
+        # A child process would have the project's real database and queue, not the test's.
+        self._in_child: threads.Perform = _execute_here if is_test_run() else children.perform
+
+    def start(self, jobs: Sequence[ClaimedJob], sync_claims: Callable[[], bool]) -> None:
+        for_threads: list[threads.Work] = []
+        for_loop: list[coroutines.Work] = []
+        synced = None
+        for job in jobs:
+            run = self.runs[job.id] = Run(job, self._note_progress)
+            if on_loop := job.lane[0] == "a":
+                self.free_coroutines -= 1
+            else:
+                self.free_threads -= 1
+            try:
+                task, policy, is_async = self._kind(job.task, job.spec)
+            except Exception as error:
+                self.finished.append(self._refuse(job, error))
+                continue
+            alone = policy.process or job.losses >= outcomes.ISOLATE_AFTER_LOSSES
+            if policy.on_interrupt == "fail" and not (synced := sync_claims() if synced is None else synced):
+                self.finished.append(outcomes.unstarted(job)._replace(delay=UNWIND_TIME))
+            elif on_loop != (is_async and not alone):
+                self.finished.append(outcomes.misplaced(job, not on_loop))
+            elif on_loop:
+                for_loop.append((task, run, policy.timeout))
+                if policy.timeout:
+                    self._stuck_at[run] = run.began + policy.timeout + UNWIND_TIME
+            else:
+                for_threads.append((self._in_child if alone or policy.timeout else execute, task, run))
+        if len(for_loop) + len(for_threads) < len(jobs):
+            self._hand_in()
+        if for_loop:
+            self._coroutines.start(for_loop)
+        if for_threads:
+            self._threads.start(for_threads)
+
+    def release(self, stored: Sequence[Outcome]) -> None:
+        for outcome in stored:
+            run = self.runs.pop(outcome.job.id)
+            if outcome.job.lane[0] == "a":
+                self.free_coroutines += 1
+                self._stuck_at.pop(run, None)
+            else:
+                self.free_threads += 1
+
+    def find_stuck(self, now: float) -> list[Run]:
+        """Async jobs that their timeout has failed to stop. Each is returned once."""
+        stuck = []
+        for run in [run for run, deadline in self._stuck_at.items() if deadline <= now]:
+            # Any other is only waiting for the loop, which something else is holding.
+            if self._coroutines.is_resisting(run):
+                stuck.append(run)
+                del self._stuck_at[run]
+            else:
+                self._stuck_at[run] = now
+        return stuck
+
+    @property
+    def has_deadlines(self) -> bool:
+        return bool(self._stuck_at)
+
+    def stop_all(self) -> None:
+        for run in self.runs.values():
+            run.stop(Ending.INTERRUPTED)
+
+    def close(self) -> None:
+        self._threads.close()
+        self._coroutines.close()
+        self.children.retire(0)
+
+    def _hand_in_finished(self) -> None:
+        if self.finished:
+            self._hand_in()
+
+    def _note_progress(self, run: Run) -> None:
+        if run not in self.progressed:
+            self.progressed.add(run)
+            self._hand_in()
+
+    def _refuse(self, job: ClaimedJob, error: Exception) -> Outcome:
+        if isinstance(error, UnknownTask):
+            outcome = outcomes.unknown(job, error, get_settings().unknown_task_wait)
+        else:
+            outcome = outcomes.beyond_retry(job, error, 0)
+        if outcome.state is State.FAILED:
+            logger.error("Job %s has failed without running: %s", job.id, error)
+        elif job.task not in self._unknown:
+            self._unknown.add(job.task)
+            logger.warning("Job %s waits for a worker that has its code: %s", job.id, error)
+        return outcome
+
+
+def _kind(name: str, spec: str) -> _Kind:
+    task = find_queued_task(name)
+    return _Kind(task, Spec.decode(spec).policy, iscoroutinefunction(task.func))
+
+
+def _execute_here(task: AnyTask, run: Run) -> Outcome:
+    return execute(task, run, call_here)

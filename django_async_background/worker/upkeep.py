@@ -1,0 +1,66 @@
+"""A worker's chores, once a poll. Unless there is something to mend or delete, they only read."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from ..config.settings import get_settings
+from ..enqueueing import transactions
+from ..exceptions import QueueError
+from ..store import pruning, workers
+from ..store.base import Store
+from .connections import reset_connections
+from .recovery import StandIn, recover_and_report
+
+logger = logging.getLogger(__name__)
+
+
+class Upkeep:
+    def __init__(self, store: Store, number: int, stand_in: StandIn, wake: Callable[[], None]) -> None:
+        self._store = store
+        self._number = number
+        self._stand_in = stand_in
+        self._wake = wake
+        self._stopped = threading.Event()
+
+    def run(self) -> None:
+        poll = get_settings().poll
+        due = time.monotonic() + poll
+        while not self._stopped.wait(max(0, due - time.monotonic())):
+            due = time.monotonic() + poll
+            self.mend()
+            with _until_next_poll():
+                self._prune(until=due)
+
+    def mend(self, starting: tuple[int, ...] = ()) -> None:
+        with _until_next_poll():
+            for number in workers.running_counts(self._store).keys() - {self._number}:
+                recover_and_report(self._store, number)
+            if self._stand_in.survey(starting):
+                self._wake()
+            if transactions.outbox:
+                transactions.outbox.sweep(self._store)
+        reset_connections()
+
+    def stop(self) -> None:
+        self._stopped.set()
+
+    def _prune(self, until: float) -> None:
+        settings = get_settings()
+        began = time.monotonic()
+        for _ in pruning.prune(self._store, settings.keep_succeeded, settings.keep_failed):
+            # Resting as long as it worked leaves the write lock free at least half the time.
+            if self._stopped.wait(time.monotonic() - began) or (began := time.monotonic()) >= until:
+                return
+
+
+@contextmanager
+def _until_next_poll() -> Iterator[None]:
+    try:
+        yield
+    except QueueError as error:
+        logger.debug("Upkeep waits for the next poll: %s", error)  # The consumer reports it.
+    except Exception:
+        logger.exception("Upkeep failed, and will be tried again at the next poll.")

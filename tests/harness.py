@@ -1,0 +1,177 @@
+"""A real project in a temporary folder, whose processes share their queue with the test's own."""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+ROOT = Path(__file__).parent.parent
+PATIENCE = 30
+
+MANAGE = """\
+import sys
+from django.core.management import execute_from_command_line
+
+execute_from_command_line(sys.argv)
+"""
+
+
+def wait_until(condition, timeout=PATIENCE):
+    """Returns the condition's first true value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"Still false after {timeout} s"
+        time.sleep(0.01)
+    return value
+
+
+def is_running(pid):
+    try:
+        return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+class Running:
+    def __init__(self, command, log, **options):
+        self.log = log
+        with log.open("wb") as output:
+            self.process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT, **options
+            )
+        self.pid = self.process.pid
+
+    @property
+    def output(self):
+        return self.log.read_text(errors="replace")
+
+    def wait_for(self, text, times=1):
+        def seen():
+            ended = self.process.poll() is not None
+            found = self.output.count(text) >= times
+            assert found or not ended, f"The process ended without saying {text!r}"
+            return found
+
+        wait_until(seen)
+
+    def worker_pid(self, number=1, life=1):
+        """The pid of the `life`th process to start as this worker, once it has."""
+        self.wait_for(f"Worker {number} started", life)
+        return int(re.findall(rf"Worker {number} started \(pid (\d+)\)", self.output)[life - 1])
+
+    def send(self, number):
+        self.process.send_signal(number)
+
+    def wait(self):
+        return self.process.wait(PATIENCE)
+
+    def stop(self):
+        self.send(signal.SIGTERM)
+        return self.wait()
+
+    def kill(self):
+        """With everything that it started. Returns once they have all ended."""
+        if self.process.poll() is None:
+            family = [psutil.Process(self.pid), *psutil.Process(self.pid).children(recursive=True)]
+            for each in family:
+                with suppress(psutil.NoSuchProcess):
+                    each.kill()
+            self.process.wait()
+            wait_until(lambda: not any(is_running(each.pid) for each in family))
+
+
+class Project:
+    def __init__(self, folder, settings):
+        self.folder = folder
+        self.background = {"PATH": str(folder / "queue" / "jobs.sqlite3")}
+        self.databases = {"default": {"ENGINE": "django.db.backends.sqlite3", "NAME": str(folder / "db.sqlite3")}}
+        self.environment = {
+            **{name: value for name, value in os.environ.items() if not name.startswith("BACKGROUND_")},
+            "DJANGO_SETTINGS_MODULE": "project_settings",
+            "PYTHONPATH": os.pathsep.join([str(folder), str(ROOT)]),
+            "PYTHONUNBUFFERED": "1",
+        }
+        self.started = []
+        self._settings = settings
+        self._extra = ""
+        settings.BASE_DIR = folder
+        self.write("manage.py", MANAGE)
+        self.configure()
+
+    @property
+    def path(self):
+        return Path(self.background["PATH"])
+
+    def configure(self, extra="", **background):
+        """Keys of BACKGROUND, for this process and the project's; `extra` is more code for the project's settings."""
+        self.background.update(background)
+        self._settings.BACKGROUND = dict(self.background)
+        self._extra += extra + "\n"
+        self.write(
+            "project_settings.py",
+            f"from tests.settings import *\nBASE_DIR = {str(self.folder)!r}\nBACKGROUND = {self.background!r}\n"
+            f"DATABASES = {self.databases!r}\nINSTALLED_APPS = ['django_async_background', 'tests.app']\n"
+            f"MIDDLEWARE = []\nROOT_URLCONF = 'tests.app.urls'\n{self._extra}",
+        )
+
+    def write(self, name, text):
+        (self.folder / name).write_text(text)
+        # Python trusts cached code whose source has the same size and was written in the same second.
+        for cached in self.folder.glob(f"__pycache__/{Path(name).stem}.*"):
+            cached.unlink(missing_ok=True)
+
+    def spawn(self, *command, env=None, **options):
+        log = self.folder / f"output-{len(self.started)}.log"
+        options = {"cwd": self.folder, "env": self.environment | (env or {}), **options}
+        self.started.append(Running([str(part) for part in command], log, **options))
+        return self.started[-1]
+
+    def start(self, *flags, wait=1, env=None):
+        """`runbackground`, once `wait` workers have started."""
+        running = self.spawn(sys.executable, "manage.py", "runbackground", *flags, env=env)
+        if wait:
+            running.wait_for("  Schedules:", wait)
+        return running
+
+    def manage(self, *arguments, env=None):
+        """Runs a command to its end."""
+        running = self.spawn(sys.executable, "manage.py", *arguments, env=env)
+        running.returncode = running.wait()
+        return running
+
+    def python(self, code, env=None):
+        """Starts a script with Django set up."""
+        return self.spawn(sys.executable, "-c", f"import django; django.setup()\n{code}", env=env)
+
+    def migrate(self):
+        assert self.manage("migrate", "--run-syncdb").returncode == 0
+
+    def events(self, event, **details):
+        path = self.folder / "events"
+        lines = path.read_text().split("\n")[:-1] if path.exists() else []
+        return [each for each in map(json.loads, lines) if each.items() >= {"event": event, **details}.items()]
+
+    def wait_for(self, event, times=1, **details):
+        """The `times`th such event that a job records."""
+        return wait_until(lambda: self.events(event, **details)[times - 1 : times])[0]
+
+    def release(self, name="job"):
+        (self.folder / f"released-{name}").touch()
+
+    def close(self):
+        for running in self.started:
+            running.kill()
+            print(f"--- {running.process.args}\n{running.output[-6000:]}")

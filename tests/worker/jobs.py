@@ -1,0 +1,245 @@
+"""Jobs that try a worker."""
+
+import asyncio
+import ctypes
+import logging
+import os
+import re
+import signal
+import subprocess
+import sys
+import threading
+import time
+from contextvars import ContextVar
+
+from asgiref.sync import sync_to_async
+from django.db import connection, transaction
+from django.utils import timezone, translation
+
+from django_async_background import Fail, Retry, check_cancelled, progress, task
+from tests.app.events import ablock, block, is_released, record
+from tests.app.models import Counter
+
+left_behind = ContextVar("left_behind", default=None)
+
+
+def not_a_task():
+    record("ran")
+
+
+@task
+def where():
+    return {"pid": os.getpid(), "loop": asyncio._get_running_loop() is not None, "thread": threading.get_ident()}
+
+
+@task
+async def awhere():
+    return {"pid": os.getpid(), "loop": True, "thread": threading.get_ident()}
+
+
+def _look_then_litter():
+    seen = [left_behind.get(), translation.get_language(), timezone.get_current_timezone_name()]
+    left_behind.set("litter")
+    translation.activate("de")
+    timezone.activate("Asia/Tokyo")
+    return seen
+
+
+@task
+def litter():
+    return _look_then_litter()
+
+
+@task
+async def alitter():
+    return _look_then_litter()
+
+
+class Unprintable(Exception):
+    def __str__(self):
+        raise RuntimeError("no")
+
+
+ODDITIES = {
+    "exit": lambda: sys.exit(3),
+    "interrupt": lambda: _raise(KeyboardInterrupt()),
+    "cancelled": lambda: _raise(asyncio.CancelledError()),
+    "generator exit": lambda: _raise(GeneratorExit()),
+    "unprintable": lambda: _raise(Unprintable()),
+    "surrogate": lambda: _raise(ValueError("\ud800 \0")),
+    "huge error": lambda: _raise(ValueError("x" * 5_000_000)),
+    "nested class": lambda: _raise(Counter.DoesNotExist()),
+    "object": object,
+    "huge result": lambda: "x" * 5_000_000,
+}
+
+
+def _raise(error):
+    raise error
+
+
+@task
+def odd(kind):
+    return ODDITIES[kind]()
+
+
+@task
+async def aodd(kind):
+    return ODDITIES[kind]()
+
+
+@task
+async def exit_in_subtask():
+    await asyncio.gather(aodd.acall("exit"))
+
+
+@task(takes_context=True)
+def postpone(context, times, delay):
+    record("try")
+    if context.attempt <= times:
+        raise Retry(delay)
+
+
+@task(max_attempts=5)
+def give_up():
+    raise Fail("for good")
+
+
+@task(max_attempts=2, backoff=lambda failures: record("backoff", failures=failures) or 0)
+def custom_backoff():
+    raise ValueError
+
+
+@task
+def kill_own_process():
+    record("killer")
+    block("killer")
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+@task
+def run_away(how):
+    record("start", name=how)
+    try:
+        if how == "sleep":
+            time.sleep(600)
+        elif how == "transaction":
+            with transaction.atomic():
+                Counter.objects.create()
+                time.sleep(600)
+        elif how == "regex":
+            re.match(r"(a*)*b", "a" * 64)
+        elif how == "c call":
+            signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
+            ctypes.PyDLL(None).sleep(600)  # keeps the GIL
+        elif how == "subprocess":
+            others = [subprocess.Popen(["sleep", "600"], start_new_session=alone) for alone in (False, True)]
+            record("subprocesses", pids=[each.pid for each in others])
+            others[0].wait()
+    finally:
+        record("unwound", name=how)
+
+
+@task
+def start_subprocess():
+    record("subprocess", child=subprocess.Popen(["sleep", "600"]).pid)
+    block("job")
+
+
+@task
+async def resist(how):
+    record("start", name=how)
+    while not is_released(how):
+        if how == "block":
+            block(how)
+        elif how == "orm thread":
+            await sync_to_async(block)(how)
+        elif how == "to_thread":
+            await asyncio.to_thread(block, how)
+        else:
+            try:
+                await ablock(how)
+            except asyncio.CancelledError:
+                record("swallowed")
+
+
+@task
+def report(steps):
+    for step in range(1, steps + 1):
+        progress(step, steps + 1, f"step {step}")
+    block("job")
+    progress(steps + 1, steps + 1, "done")
+
+
+@task
+async def areport(steps):
+    for step in range(1, steps + 1):
+        progress(step, steps + 1, f"step {step}")
+    await ablock("job")
+    progress(steps + 1, steps + 1, "done")
+
+
+@task
+def cooperate():
+    record("start")
+    block("check")
+    check_cancelled()
+
+
+@task
+async def slow_query():
+    def query():
+        Counter.objects.count()
+        record("querying")
+        block("query")
+
+    await sync_to_async(query)()
+
+
+@task
+async def acount():
+    count = await Counter.objects.acount()
+    await asyncio.sleep(0.01)
+    return [count, await sync_to_async(threading.get_ident)()]
+
+
+@task
+def query_log():
+    Counter.objects.count()
+    return len(connection.queries_log)
+
+
+@task
+def leave_transaction_open():
+    transaction.atomic().__enter__()
+    Counter.objects.create()
+
+
+@task
+def count():
+    return [Counter.objects.count(), connection.in_atomic_block]
+
+
+@task
+def backend_pid():
+    with connection.cursor() as cursor:
+        cursor.execute("SELECT pg_backend_pid()")
+        return cursor.fetchone()[0]
+
+
+@task
+def log():
+    logging.getLogger("shop").warning("from a job", extra={"job_id": "mine"})
+
+
+@task
+def grow(megabytes):
+    sys.modules[__name__].ballast = b"x" * megabytes * 2**20
+    return os.getpid()
+
+
+@task
+def setting(name):
+    from django.conf import settings
+
+    return [getattr(settings, name, None), getattr(sys, "customised", None)]
