@@ -1,0 +1,1 @@
+"""The pages in Django's admin. They parse and present; `control` does the work."""

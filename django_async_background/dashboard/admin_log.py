@@ -1,0 +1,19 @@
+"""Who did what, in the admin's own log."""
+
+from django.contrib.admin.models import CHANGE, LogEntry
+from django.contrib.contenttypes.models import ContentType
+from django.db.models import Model
+from django.http import HttpRequest
+
+
+def log(
+    request: HttpRequest, model: type[Model], subject: str, message: str, *, flag: int = CHANGE, pk: str | None = None
+) -> None:
+    LogEntry.objects.create(
+        user_id=request.user.pk,
+        content_type=ContentType.objects.get_for_model(model),
+        object_id=pk,
+        object_repr=subject[:200],
+        action_flag=flag,
+        change_message=message,
+    )

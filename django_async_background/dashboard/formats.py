@@ -1,0 +1,123 @@
+"""How the dashboard writes times, numbers, states and addresses."""
+
+import time
+from datetime import datetime
+from typing import Any
+
+from django import template
+from django.utils import timezone
+from django.utils.formats import number_format
+from django.utils.html import format_html
+from django.utils.translation import gettext
+from django.utils.translation import gettext_lazy as _
+
+from ..control.advice import RUN
+from ..durations import format_duration
+from ..jobs import Attempt, Job
+from . import pages
+
+register = template.Library()
+
+_LAST_DAY = 253402128000  # that a datetime can hold in any zone
+
+_LABELS = {
+    "scheduled": _("Scheduled"),
+    "blocked": _("Awaits parents"),
+    "held": _("At its limit"),
+    "ready": _("Queued"),
+    "running": _("Running"),
+    "cancelling": _("Cancelling"),
+    "succeeded": _("Finished"),
+    "failed": _("Failed"),
+    "cancelled": _("Cancelled"),
+    "timed_out": _("Timed out"),
+    "postponed": _("Postponed"),
+    "interrupted": _("Interrupted"),
+    "lost": _("Lost"),
+    "paused": _("Paused"),
+    "off": _("Off"),
+    "live": _("Live"),
+    "wedged": _("Wedged"),
+    "dead": _("Dead"),
+    "stopped": _("Stopped"),
+    "unstarted": _("Never started"),
+}
+
+
+@register.simple_tag(takes_context=True)
+def link(context: template.RequestContext, page: str, /, *args: str, **query: object) -> str:
+    return pages.link(context.request, page, *args, **query)
+
+
+@register.filter
+def badge(state: str) -> str:
+    return format_html('<span class="dab-badge dab-{}">{}</span>', state, _LABELS[state])
+
+
+@register.filter
+def job_badge(job: Job) -> str:
+    return badge("cancelling" if job.cancelling else job.state)
+
+
+@register.filter
+def number(value: float) -> str:
+    return number_format(round(value), use_l10n=True, force_grouping=True)
+
+
+@register.filter
+def capped(value: int) -> str:
+    return f"{number(pages.COUNT_CAP)}+" if value >= pages.COUNT_CAP else number(value)
+
+
+@register.filter
+def percent(share: float) -> str:
+    return f"{number_format(round(share * 100, 1), 1 if 0 < share < 0.1 else 0)}%"
+
+
+@register.filter
+def duration(seconds: float | None) -> str:
+    return "" if seconds is None else format_duration(max(0, seconds))
+
+
+@register.filter
+def took(run: Job | Attempt) -> str:
+    return "" if run.started is None else duration((run.finished or time.time()) - run.started)
+
+
+@register.filter
+def last_part(path: str | None) -> str:
+    return (path or "").rpartition(".")[2]
+
+
+@register.filter
+def with_command(sentence: str) -> str:
+    """Sets off the command that a warning ends in."""
+    advice, command, flags = sentence.rpartition(RUN)
+    return format_html("{}<code>{}{}</code>", advice, command, flags) if command else sentence
+
+
+@register.filter
+def clock(moment: float | datetime) -> str:
+    local = _local(moment)
+    return format_html('<time datetime="{}">{}</time>', local.isoformat(), _in_full(local))
+
+
+@register.filter
+def relative(moment: float | datetime) -> str:
+    local = _local(moment)
+    ahead = local.timestamp() - time.time()
+    if abs(ahead) < 1:
+        words = gettext("now")
+    else:
+        pattern = gettext("in %(time)s") if ahead > 0 else gettext("%(time)s ago")
+        words = pattern % {"time": format_duration(round(abs(ahead)))}
+    return format_html('<time datetime="{}" title="{}">{}</time>', local.isoformat(), _in_full(local), words)
+
+
+def _local(moment: Any) -> datetime:
+    seconds = moment.timestamp() if isinstance(moment, datetime) else moment
+    return datetime.fromtimestamp(min(max(seconds, 0), _LAST_DAY), timezone.get_current_timezone())
+
+
+def _in_full(local: datetime) -> str:
+    return f"{local:%Y-%m-%d %H:%M:%S %Z}"

@@ -1,0 +1,108 @@
+"""Which jobs a list shows, and so which jobs an action on "all that match" reaches."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, NamedTuple, cast
+
+from django import forms
+from django.http import QueryDict
+from django.utils.functional import Promise
+from django.utils.translation import gettext_lazy as _
+
+from ..control.job_details import Where
+from ..jobs import MAX_WORKER_NUMBER, State
+from .pages import COUNT_CAP
+
+
+class Tab(NamedTuple):
+    name: str
+    label: Promise
+    states: tuple[State, ...]
+    when_empty: Promise
+
+
+TABS = {
+    tab.name: tab
+    for tab in (
+        Tab("all", _("All"), tuple(State), _("No jobs yet. They appear here once your code enqueues a task.")),
+        Tab("queued", _("Queued"), (State.READY, State.HELD, State.BLOCKED), _("No job is waiting its turn.")),
+        Tab("scheduled", _("Scheduled"), (State.SCHEDULED,), _("No job is waiting for a later time or a retry.")),
+        Tab("running", _("Running"), (State.RUNNING,), _("No job is running at the moment.")),
+        Tab("failed", _("Failed"), (State.FAILED,), _("No failed jobs. A job lands here after its last attempt.")),
+        Tab("succeeded", _("Finished"), (State.SUCCEEDED,), _("No job has finished since the last pruning.")),
+        Tab("cancelled", _("Cancelled"), (State.CANCELLED,), _("No cancelled jobs.")),
+    )
+}
+
+
+def tab_counts(counts: Mapping[State, int]) -> list[tuple[Tab, int]]:
+    return [(tab, min(COUNT_CAP, sum(counts[state] for state in tab.states))) for tab in TABS.values()]
+
+
+def _in_range(moment: datetime) -> None:
+    if not 1970 <= moment.year <= 9000:
+        raise forms.ValidationError(_("Enter a year from 1970 to 9000."))
+
+
+def _time_field(label: Any) -> forms.Field:
+    widget = forms.DateTimeInput({"type": "datetime-local"})
+    return forms.DateTimeField(label=label, required=False, validators=[_in_range], widget=widget)
+
+
+def _text_field(label: Any, **attrs: Any) -> forms.Field:
+    # Stripping would turn a filter of spaces into no filter at all.
+    return forms.CharField(label=label, required=False, strip=False, max_length=500, widget=forms.TextInput(attrs))
+
+
+class JobFilter(forms.Form):
+    state = forms.ChoiceField(
+        label=_("State"), required=False, choices=[(name, name) for name in TABS], widget=forms.HiddenInput
+    )
+    search = _text_field(_("Search"), type="search", placeholder=_("Job id or error text"))
+    task = _text_field(_("Task"), list="dab-tasks")
+    queue = _text_field(_("Queue"))
+    worker = forms.IntegerField(label=_("Worker"), required=False, min_value=1, max_value=MAX_WORKER_NUMBER)
+    exception = _text_field(_("Exception"))
+    since = _time_field(_("From"))
+    until = _time_field(_("Until"))
+
+    def __init__(self, query: QueryDict) -> None:
+        super().__init__(query, label_suffix="")
+
+    def clean_search(self) -> str:
+        text: str = self.cleaned_data["search"]
+        return text.strip() or text
+
+    def clean(self) -> None:
+        """A condition that is not understood must not be dropped: an action would reach more jobs than were meant."""
+        query = cast(QueryDict, self.data)
+        for name, values in query.lists():
+            if name not in (*self.fields, "cursor"):
+                self.add_error(None, _("There is no filter “%(name)s”.") % {"name": name[:50]})
+            elif len(values) > 1 or (values[0] and self.cleaned_data.get(name, "") is None):
+                self.add_error(None, _("The filter “%(name)s” needs exactly one value.") % {"name": name})
+
+    @property
+    def tab(self) -> Tab:
+        return TABS.get(self.data.get("state", ""), TABS["all"])
+
+    @property
+    def query(self) -> dict[str, str]:
+        """The conditions besides the state, as they were written."""
+        return {name: self.data[name] for name in self.fields if name != "state" and self.data.get(name)}
+
+    @property
+    def conditions(self) -> list[tuple[Any, str]]:
+        return [(self.fields[name].label, value) for name, value in self.query.items()]
+
+    @property
+    def where(self) -> Where:
+        return cast(Where, {"state": self.tab.states, **{name: self.cleaned_data[name] for name in self.query}})
+
+    @property
+    def problems(self) -> list[str]:
+        return [
+            f"{self.fields[name].label}: {message}" if name in self.fields else str(message)
+            for name, messages in self.errors.items()
+            for message in messages
+        ]

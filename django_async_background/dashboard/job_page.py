@@ -1,0 +1,76 @@
+"""One job in full."""
+
+import json
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.utils.translation import gettext as _
+
+from .. import control
+from ..compat import TaskResultDoesNotExist
+from ..durations import format_duration
+from ..masking import masked, masked_arguments
+from ..outcomes import storable
+from ..payload import decode
+from ..policy import Spec
+from .job_actions import actions_for
+from .pages import problem, render
+
+ARGUMENTS_SHOWN = 200
+ATTEMPTS_SHOWN = 25
+RELATIVES_SHOWN = 50
+CHARACTERS_SHOWN = 20_000
+
+_encoder = json.JSONEncoder(indent=2, ensure_ascii=False)
+
+
+def show(request: HttpRequest, job_id: str) -> HttpResponse:
+    try:
+        job = control.job(job_id)
+    except TaskResultDoesNotExist:
+        detail = _("It may have been deleted, or pruned after it finished.")
+        return problem(request, _("There is no such job"), detail, status=404)
+    spec = Spec.decode(job.spec)
+    relatives = {
+        _("Parents"): control.parents(job.id, RELATIVES_SHOWN + 1),
+        _("Dependents"): control.dependents(job.id, RELATIVES_SHOWN + 1),
+    }
+    return render(
+        request,
+        "job",
+        title=job.task,
+        section="jobs",
+        job=job,
+        wait=control.why_waiting(job),
+        actions=actions_for([job.state]),
+        arguments=[(storable(name), _as_text(value)) for name, value in masked_arguments(job)[:ARGUMENTS_SHOWN]],
+        result=_as_text(masked(decode(job.result or "null"))) if job.state is control.State.SUCCEEDED else None,
+        options=[(name, _option(name, value)) for name, value in spec.options.items()],
+        attempts=list(enumerate(job.attempts, 1))[: -ATTEMPTS_SHOWN - 1 : -1],
+        attempts_hidden=len(job.attempts[:-ATTEMPTS_SHOWN]),
+        relatives=[
+            (label, found[:RELATIVES_SHOWN], len(found) > RELATIVES_SHOWN)
+            for label, found in relatives.items()
+            if found
+        ],
+    )
+
+
+def _as_text(value: object) -> str:
+    text = ""
+    for piece in _encoder.iterencode(value):
+        text += piece
+        if len(text) > CHARACTERS_SHOWN:
+            text = f"{text[:CHARACTERS_SHOWN]}\n… {_('The rest is not shown.')}"
+            break
+    return storable(text)
+
+
+def _option(name: str, value: Any) -> str:
+    if name in ("timeout", "debounce"):
+        return format_duration(value)
+    if name == "rate":
+        return f"{value[0]} / {format_duration(value[1])}"
+    if name == "backoff" and isinstance(value, dict):
+        return f"{value['kind']}, {format_duration(value['delay'])}"
+    return ", ".join(value) if isinstance(value, list) else str(value)

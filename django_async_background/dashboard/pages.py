@@ -1,0 +1,43 @@
+"""What every page needs: permissions, addresses and responses."""
+
+from typing import Any
+from urllib.parse import urlencode
+
+from django.http import HttpRequest, HttpResponseRedirect
+from django.template.response import TemplateResponse
+from django.urls import reverse
+
+APP = "django_async_background"
+COUNT_CAP = 100_000
+ASK_WORKERS = 0.03  # seconds that a page waits for a worker to say how it is
+
+
+def can_manage(request: HttpRequest) -> bool:
+    return _has(request.user, "manage_job")
+
+
+def can_view(request: HttpRequest) -> bool:
+    return _has(request.user, "view_job") or can_manage(request)
+
+
+def _has(user: Any, permission: str) -> bool:
+    return bool(user.has_perm(f"{APP}.{permission}"))
+
+
+def link(request: HttpRequest, page: str, /, *args: str, **query: object) -> str:
+    """The address of a page on the request's own admin site. Empty values are left out."""
+    address = reverse(f"admin:{APP}_{page}", args=args, current_app=request.current_app)
+    given = {name: value for name, value in query.items() if value not in (None, "")}
+    return f"{address}?{urlencode(given)}" if given else address
+
+
+def go_to(request: HttpRequest, page: str, /, *args: str, **query: object) -> HttpResponseRedirect:
+    return HttpResponseRedirect(link(request, page, *args, **query))
+
+
+def render(request: HttpRequest, template: str, *, status: int = 200, **context: Any) -> TemplateResponse:
+    return TemplateResponse(request, f"{APP}/{template}.html", context, status=status)
+
+
+def problem(request: HttpRequest, title: str, detail: str, *, status: int = 400) -> TemplateResponse:
+    return render(request, "problem", status=status, title=title, detail=detail)

@@ -1,0 +1,91 @@
+"""Putting the dashboard on an admin site."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib.admin import AdminSite, ModelAdmin
+from django.core.exceptions import ImproperlyConfigured, PermissionDenied
+from django.db import connections, transaction
+from django.http import HttpRequest, HttpResponse, HttpResponseNotAllowed
+from django.template.response import TemplateResponse
+from django.urls import URLPattern, path, reverse_lazy
+from django.utils.translation import gettext as _
+
+from .. import models
+from ..exceptions import QueueError
+from . import job_actions, job_list, job_page, overview, schedules, workers
+from .pages import APP, can_manage, can_view, problem
+
+View = Callable[..., HttpResponse]
+
+_READ = ("GET", "HEAD")
+_ACT = ("POST",)
+
+# The admin looks for names that end in `changelist` and `change` when it links from its index and its log.
+_ROUTES: list[tuple[str, str, View, tuple[str, ...]]] = [
+    ("", "dashboard_changelist", overview.show, _READ),
+    ("queues/act/", "queue_action", overview.act_on_queue, _ACT),
+    ("jobs/", "job_changelist", job_list.show, _READ),
+    ("jobs/act/", "job_action", job_actions.act, _ACT),
+    ("jobs/<str:job_id>/", "job_change", job_page.show, _READ),
+    ("schedules/", "schedule_changelist", schedules.show, _READ),
+    ("schedules/act/", "schedule_action", schedules.act, _ACT),
+    ("schedules/edit/", "schedule_edit", schedules.edit, _READ + _ACT),
+    ("workers/", "worker_changelist", workers.show, _READ),
+]
+
+
+def mount(site: AdminSite) -> None:
+    """Add the dashboard to this site, before its `urls` are read."""
+    site.register([models.Dashboard, models.Job, models.Schedule, models.Worker], IndexLine)
+    own_urls = site.get_urls
+    # A ModelAdmin's addresses all lie below its model's name, and the overview belongs at the app's own.
+    site.get_urls = lambda: [*_urls(site), *own_urls()]  # type: ignore[method-assign]
+
+
+class IndexLine(ModelAdmin):  # type: ignore[type-arg]
+    """A line in the admin's index, and none of a ModelAdmin's pages."""
+
+    def get_urls(self) -> list[URLPattern]:
+        return []
+
+    def has_module_permission(self, request: HttpRequest) -> bool:
+        return can_view(request)
+
+    def get_model_perms(self, request: HttpRequest) -> dict[str, bool]:
+        return {"view": can_view(request)}
+
+
+def _urls(site: AdminSite) -> list[URLPattern]:
+    return [
+        path(f"{APP}/{route}", _guarded(site, view, methods), name=f"{APP}_{name}")
+        for route, name, view, methods in _ROUTES
+    ]
+
+
+def _guarded(site: AdminSite, view: View, methods: tuple[str, ...]) -> View:
+    is_allowed = can_manage if "POST" in methods else can_view
+
+    def page(request: HttpRequest, **kwargs: Any) -> HttpResponse:
+        if not is_allowed(request):
+            raise PermissionDenied
+        if request.method not in methods:
+            return HttpResponseNotAllowed(methods)
+        request.current_app = site.name
+        try:
+            response = view(request, **kwargs)
+        except (QueueError, ImproperlyConfigured) as error:
+            response = problem(request, _("The queue is unavailable"), str(error), status=503)
+        if isinstance(response, TemplateResponse):
+            shared = {**site.each_context(request), "subtitle": None, "can_manage": can_manage(request)}
+            if "X-Background-Refresh" in request.headers:
+                shared["messages"] = ()  # They are meant for the next page that someone opens.
+            response.context_data = {**shared, **(response.context_data or {})}
+        return response
+
+    guarded = site.admin_view(page)
+    guarded.login_url = reverse_lazy("admin:login", current_app=site.name)  # type: ignore[attr-defined]
+    for alias in connections:
+        # Under ATOMIC_REQUESTS a long bulk action would hold the main database's lock throughout.
+        guarded = transaction.non_atomic_requests(alias)(guarded)
+    return guarded

@@ -1,0 +1,104 @@
+// Refreshes a page in place. Elements that stay are updated, not replaced, so focus, scroll and open panels stay too.
+"use strict";
+{
+  const INTERVAL = 2000;
+  const TIMEOUT = 30000;
+  const OFF = "django_async_background.refresh_off";
+  const content = document.getElementById("dab-content");
+  const toggle = document.getElementById("dab-live");
+  const stale = document.getElementById("dab-stale");
+  let timer;
+  let fetching = false;
+
+  const keyOf = (node) => `${node.nodeName} ${node.getAttribute?.("id") ?? node.getAttribute?.("data-key") ?? ""}`;
+
+  // Rows must not move from under a selection, nor change under a half-filled form.
+  const isInUse = (element) =>
+    element.hasAttribute("data-static") ||
+    (element.nodeName === "FORM" && element.querySelector("input:checked, select:focus") !== null);
+
+  function update(old, fresh) {
+    if (old.nodeType !== Node.ELEMENT_NODE) {
+      if (old.data !== fresh.data) old.data = fresh.data;
+    } else if (!isInUse(old)) {
+      for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
+        const value = fresh.getAttribute(name);
+        if (name === "open" || value === old.getAttribute(name)) continue;
+        if (value === null) old.removeAttribute(name);
+        else old.setAttribute(name, value);
+      }
+      updateChildren(old, fresh);
+    }
+  }
+
+  function updateChildren(parent, fresh) {
+    const unused = new Map();
+    for (const node of parent.childNodes) {
+      const key = keyOf(node);
+      if (!unused.has(key)) unused.set(key, []);
+      unused.get(key).push(node);
+    }
+    const pairs = [...fresh.childNodes].map((node) => [unused.get(keyOf(node))?.shift(), node]);
+    for (const node of [...unused.values()].flat()) node.remove();
+    let next = parent.firstChild;
+    for (const [old, node] of pairs) {
+      if (old) update(old, node);
+      if (old === next) next = next.nextSibling;
+      else parent.insertBefore(old ?? node, next);
+    }
+  }
+
+  function show(fresh) {
+    const focused = document.activeElement;
+    updateChildren(content, fresh);
+    if (focused !== document.activeElement) focused.focus({ preventScroll: true }); // It was moved.
+  }
+
+  const isOn = () => sessionStorage.getItem(OFF) === null;
+  const isTextSelected = () => !getSelection().isCollapsed && content.contains(getSelection().anchorNode);
+
+  async function refresh() {
+    fetching = true;
+    try {
+      const response = await fetch(location.href, {
+        headers: { "X-Background-Refresh": "1" },
+        redirect: "error",
+        signal: AbortSignal.timeout(TIMEOUT),
+      });
+      const fresh = new DOMParser().parseFromString(await response.text(), "text/html").getElementById("dab-content");
+      stale.hidden = response.ok && fresh !== null;
+      if (stale.hidden && isOn() && !isTextSelected()) show(fresh);
+    } catch {
+      stale.hidden = false;
+    }
+    fetching = false;
+    plan(INTERVAL);
+  }
+
+  function plan(delay) {
+    clearTimeout(timer);
+    toggle.setAttribute("aria-pressed", isOn());
+    if (isOn() && !document.hidden && !fetching) timer = setTimeout(refresh, delay);
+  }
+
+  if (toggle) {
+    toggle.hidden = false;
+    toggle.addEventListener("click", () => {
+      if (isOn()) sessionStorage.setItem(OFF, "1");
+      else sessionStorage.removeItem(OFF);
+      plan(0);
+    });
+    document.addEventListener("visibilitychange", () => plan(0));
+    plan(INTERVAL);
+  }
+
+  content.addEventListener("change", ({ target }) => {
+    if (target.type !== "checkbox") return;
+    const whole = document.getElementById("dab-select-page");
+    const boxes = [...target.form.querySelectorAll("input[name=id]")];
+    if (target === whole) for (const box of boxes) box.checked = whole.checked;
+    whole.checked = boxes.every((box) => box.checked);
+    whole.indeterminate = !whole.checked && boxes.some((box) => box.checked);
+    target.form.elements.scope.value = "selected";
+  });
+}

@@ -1,0 +1,145 @@
+"""The main flows in Chromium, under a Content-Security-Policy that allows nothing inline."""
+
+import os
+import shutil
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from django_async_background import control, enqueue_many
+from django_async_background.config.queue import get_store
+from django_async_background.jobs import Progress
+from django_async_background.store.workers import save_progress
+
+from . import pages
+from .tasks import greet
+
+FLAGS = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+INTERVAL = 2000
+ROOT, JOBS, SCHEDULES, EDIT, *PAGES = (
+    address.replace("/admin/", "/operations/")
+    for address in (pages.ROOT, pages.JOBS, pages.SCHEDULES, pages.EDIT, *pages.PAGES)
+)
+
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        (pytest.fail if os.environ.get("REQUIRE_SERVICES") == "1" else pytest.skip)("chromium is not installed")
+    with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
+        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")  # Playwright keeps an event loop on this thread.
+        yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+
+
+@pytest.fixture
+def page(browser, live_server, admin_client):
+    context = browser.new_context(base_url=live_server.url, viewport={"width": 1200, "height": 600})
+    context.add_cookies(
+        [{"name": "sessionid", "value": admin_client.cookies["sessionid"].value, "url": live_server.url}]
+    )
+    page, complaints = context.new_page(), []
+    page.on("pageerror", complaints.append)
+    page.on("console", lambda message: "Content Security Policy" in message.text and complaints.append(message.text))
+    # The page's timers move only when a test says so.
+    page.clock.install(time=0)
+    page.clock.pause_at(3600)
+    yield page
+    context.close()
+    assert not complaints
+
+
+def refresh(page, changed):
+    """Let time pass until this locator shows."""
+    page.clock.run_for(INTERVAL)
+    expect(changed).to_be_visible()
+
+
+def test_failed_jobs_are_retried_from_the_admins_index(page, hand):
+    enqueue_many(greet, [()] * 3)
+    hand.fail(ValueError("broken"), 3)
+    page.goto("/operations/")
+    page.get_by_role("link", name="Dashboard").click()
+    page.get_by_role("link", name="Failed 3").click()
+    page.get_by_label("Select page").check()
+    page.locator("input[name=id]").first.uncheck()
+    page.get_by_role("button", name="Retry", exact=True).click()
+    page.get_by_role("button", name="Yes").click()
+    expect(page.get_by_text("Retried 2 jobs.")).to_be_visible()
+    assert control.counts()["ready"] == 2
+
+
+def test_a_refresh_keeps_scroll_focus_typing_and_selection(page):
+    jobs = enqueue_many(greet, [()] * 40)
+    page.goto(f"{JOBS}?state=queued")
+    page.get_by_label("Search").fill("half typed")
+    link = page.locator(f"tr[data-key='{jobs[30].id}'] a")
+    link.focus()
+    scroll = page.evaluate("scrollY")
+    added = greet.enqueue()
+    refresh(page, page.get_by_text(added.id))
+    expect(link).to_be_focused()
+    assert page.evaluate("scrollY") == scroll > 0
+
+    page.keyboard.press("Shift+Tab")
+    page.keyboard.press("Space")
+    control.cancel(jobs[30])
+    refresh(page, page.get_by_role("link", name="Cancelled 1"))
+    expect(page.locator("input[name=id]:checked")).to_have_value(jobs[30].id)
+    expect(page.get_by_label("Search")).to_have_value("half typed")
+
+
+def test_progress_is_live_and_an_open_traceback_stays_as_it_was_left(page, hand):
+    job = greet.enqueue()
+    hand.fail(ValueError("broken"))
+    control.retry(job)
+    [running] = hand.start()
+    page.goto(f"{JOBS}{job.id}/")
+    page.get_by_text("builtins.ValueError").click()
+    save_progress(get_store(), running, Progress(3, 10, "pages"))
+    refresh(page, page.get_by_text("3 / 10 · pages"))
+    expect(page.get_by_text("ValueError: broken")).to_be_visible()
+
+
+def test_refreshing_stops_while_hidden_or_turned_off_and_owns_up_to_failing(page):
+    page.goto(ROOT)
+    page.evaluate("() => { const real = fetch; window.calls = 0; fetch = (...all) => (calls++, real(...all)) }")
+    set_hidden = """value => {
+        Object.defineProperty(document, "hidden", {value, configurable: true});
+        document.dispatchEvent(new Event("visibilitychange"));
+    }"""
+    page.evaluate(set_hidden, True)
+    page.clock.run_for(5 * INTERVAL)
+    page.evaluate(set_hidden, False)
+    page.get_by_role("button", name="Live").click()
+    page.clock.run_for(5 * INTERVAL)
+    assert page.evaluate("calls") == 0
+
+    page.get_by_role("button", name="Live").click()
+    greet.enqueue()
+    refresh(page, page.get_by_role("link", name="Queued 1"))
+    page.context.clear_cookies()
+    refresh(page, page.get_by_text("Cannot refresh"))
+
+
+def test_a_schedule_is_added_and_paused_by_keyboard(page):
+    page.goto(SCHEDULES)
+    page.get_by_role("link", name="Add schedule").press("Enter")
+    page.get_by_label("Name").fill("digest")
+    page.get_by_label("Every").fill("5m")
+    page.keyboard.press("Enter")
+    page.locator("tr[data-key=digest]").get_by_role("button", name="Pause").press("Enter")
+    expect(page.get_by_text("Paused the schedule “digest”.")).to_be_visible()
+
+
+def test_every_page_fits_a_phone(page, hand):
+    job = greet.using(queue_name="q" * 100).enqueue("long" * 200)
+    hand.fail(ValueError("long" * 200))
+    page.set_viewport_size({"width": 360, "height": 700})
+    for address in [*PAGES, EDIT, f"{JOBS}{job.id}/"]:
+        page.goto(address)
+        assert (
+            max(page.locator(".dab *").evaluate_all("all => all.map(each => each.getBoundingClientRect().right)"))
+            <= 360
+        ), address

@@ -1,0 +1,66 @@
+import re
+
+import pytest
+from django.contrib.admin.models import LogEntry
+
+from django_async_background import control, enqueue_many
+from django_async_background.dashboard.charts import round_count, round_seconds
+
+from .pages import PAGES, ROOT, WORKERS, text
+from .tasks import greet
+
+
+def test_waiting_jobs_without_a_worker_raise_one_banner_with_the_command(admin_client):
+    greet.enqueue()
+    shown = text(admin_client.get(ROOT))
+    assert "Jobs are waiting, but no worker is running. Start one with: python manage.py runbackground" in shown
+    assert shown.count("runbackground") == 1
+    assert "Healthy" not in shown
+
+
+@pytest.mark.parametrize("period", ["hour", "day"])
+def test_charts_and_task_figures_outlast_the_jobs(admin_client, hand, period):
+    enqueue_many(greet, [()] * 4)
+    hand.succeed()
+    hand.fail(ValueError(), 3)
+    control.delete(state=["succeeded", "failed"])
+    shown = text(admin_client.get(ROOT, {"period": period}))
+    for part in ("Healthy", "Failed 0", "Throughput 4", "Failures 3", "tasks.greet 0 4 1 3 75%"):
+        assert part in shown
+
+
+def test_a_queue_is_paused_and_resumed(admin_client):
+    for action, paused in (("pause", True), ("resume", False)):
+        admin_client.post(f"{ROOT}queues/act/", {"action": action, "queue": "default"})
+        assert control.queues()[0].paused is paused
+    assert LogEntry.objects.count() == 2
+    assert admin_client.post(f"{ROOT}queues/act/", {"action": "pause", "queue": ""}).status_code == 400
+
+
+def test_a_refresh_leaves_messages_for_the_next_page(admin_client):
+    admin_client.post(f"{ROOT}queues/act/", {"action": "pause", "queue": "default"})
+    assert "Paused the queue" not in admin_client.get(ROOT, headers={"X-Background-Refresh": "1"}).text
+    assert "Paused the queue" in admin_client.get(ROOT).text
+
+
+def test_a_worker_shows_its_slots_and_jobs_and_then_its_death(admin_client, hand):
+    greet.enqueue(), hand.start()
+    shown = text(admin_client.get(WORKERS))
+    for part in ("Worker 1 Live", "web-1", "Threads 1 / 8", "tests.dashboard.tasks.greet"):
+        assert part in shown
+    hand.leave()
+    assert "Worker 1 Dead" in text(admin_client.get(WORKERS))
+
+
+def test_no_page_has_inline_code_or_a_localised_coordinate(admin_client, hand, settings):
+    settings.LANGUAGE_CODE, settings.USE_THOUSAND_SEPARATOR = "de", True
+    greet.enqueue(), hand.fail(ValueError())
+    for page in PAGES:
+        html = admin_client.get(page).text
+        assert not re.search(r'<style|<script(?![^>]*src=)| (style|on\w+)=| (x|y|height)="\d+,', html)
+
+
+@pytest.mark.parametrize("peak", [0, 0.0004, 1, 3, 41, 99.9, 1000, 1001, 10**6])
+def test_a_charts_scale_holds_its_tallest_bar(peak):
+    assert peak <= round_count(peak) <= max(2, 2 * peak)
+    assert peak <= round_seconds(peak) <= max(0.002, 3 * peak)
