@@ -66,8 +66,8 @@ def test_workers_that_disagree_on_their_count_make_one_job_of_each_tick(project)
     workers = [project.start("--worker", number, wait=0, env={"BACKGROUND_WORKERS": number}) for number in "123"]
     for worker in workers:
         worker.wait_for("  Schedules:")
-    for name in names:
-        project.wait_for("note", len(project.events("note", name=name)) + 5, name=name)
+    for name, seen in [(name, len(project.events("note", name=name))) for name in names]:
+        project.wait_for("note", seen + 6, name=name)
     assert [worker.stop() for worker in workers] == [0, 0, 0]
     for name, state in states(get_store()).items():
         [(jobs,)] = get_store().read("SELECT count(*) FROM jobs WHERE task = :name", {"name": name})
