@@ -35,7 +35,7 @@ def show(request: HttpRequest) -> HttpResponse:
         "jobs",
         title=_("Jobs"),
         section="jobs",
-        warnings=control.warnings(),
+        warnings=control.warnings() if tab.name == "queued" else (),
         form=form,
         problems=problems,
         tabs=[

@@ -24,6 +24,9 @@ class _Arguments(forms.JSONField):
             raise forms.ValidationError(_("Enter a JSON object, with a key for each argument."))
         return parsed
 
+    def prepare_value(self, value: Any) -> Any:
+        return super().prepare_value(value) if value else ""
+
     def bound_data(self, data: Any, initial: Any) -> Any:
         return forms.fields.InvalidJSONInput(data or "")  # shown again just as it was typed
 

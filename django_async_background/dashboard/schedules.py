@@ -35,7 +35,6 @@ def show(request: HttpRequest) -> HttpResponse:
         "schedules",
         title=_("Schedules"),
         section="schedules",
-        warnings=control.warnings(),
         schedules=shown,
         page=page,
         search=search,

@@ -29,7 +29,7 @@ class FailureGroup(NamedTuple):
 
 
 def parents(store: Store, job_id: str, limit: int) -> list[Relative]:
-    """Those that are still awaited come first."""
+    """Those that succeeded come last."""
     rows = store.read(
         """SELECT edge.parent, jobs.task, coalesce(jobs.state, nullif(nullif(edge.outcome, 'missing'), 'pending'))
            FROM (

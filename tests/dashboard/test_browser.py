@@ -83,9 +83,12 @@ def test_a_refresh_keeps_scroll_focus_typing_and_selection(page):
     assert page.evaluate("scrollY") == scroll > 0
 
     page.keyboard.press("Shift+Tab")
-    page.keyboard.press("Space")
     control.cancel(jobs[30])
     refresh(page, page.get_by_role("link", name="Cancelled 1"))
+    page.keyboard.press("Space")
+    page.get_by_label("Search").focus()
+    control.cancel(jobs[31])
+    refresh(page, page.get_by_role("link", name="Cancelled 2"))
     expect(page.locator("input[name=id]:checked")).to_have_value(jobs[30].id)
     expect(page.get_by_label("Search")).to_have_value("half typed")
 

@@ -36,6 +36,16 @@ def test_secrets_are_masked_wherever_they_are(page, hand, settings):
     assert page(job).text.count("********") == 4
 
 
+def test_secrets_that_an_error_quotes_are_masked(page, admin_client, hand):
+    job = greet.enqueue()
+    quoted = {"user": "ann", "api_key": "hunter 1"}
+    hand.fail(ValueError(f"{quoted} Login(password='hunter-2') db://ann:hunter-3@db /?token=hunter-4 was refused"))
+    for response in (page(job), admin_client.get(JOBS, {"state": "failed"})):
+        assert "hunter" not in response.text
+        assert "'user': 'ann'" in text(response)
+        assert "was refused" in text(response)
+
+
 def test_what_jobs_carry_stays_text(page, admin_client, hand):
     done = greet.using(queue_name=MARKUP).enqueue([MARKUP, "\ud800"])
     hand.succeed(MARKUP)

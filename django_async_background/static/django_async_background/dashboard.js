@@ -12,15 +12,19 @@
 
   const keyOf = (node) => `${node.nodeName} ${node.getAttribute?.("id") ?? node.getAttribute?.("data-key") ?? ""}`;
 
-  // Rows must not move from under a selection, nor change under a half-filled form.
-  const isInUse = (element) =>
-    element.hasAttribute("data-static") ||
-    (element.nodeName === "FORM" && element.querySelector("input:checked, select:focus") !== null);
+  // A half-filled form stays as it is, and so does a list that would lose its selection or the keyboard's place.
+  function isInUse(old, fresh) {
+    if (old.hasAttribute("data-static")) return true;
+    if (old.nodeName !== "FORM") return false;
+    const row = old.querySelector("tr[data-key]:has(:focus-visible)");
+    if (row && !fresh.querySelector(`tr[data-key="${CSS.escape(row.dataset.key)}"]`)) return true;
+    return old.querySelector("input:checked, select:focus") !== null;
+  }
 
   function update(old, fresh) {
     if (old.nodeType !== Node.ELEMENT_NODE) {
       if (old.data !== fresh.data) old.data = fresh.data;
-    } else if (!isInUse(old)) {
+    } else if (!isInUse(old, fresh)) {
       for (const name of new Set([...old.getAttributeNames(), ...fresh.getAttributeNames()])) {
         const value = fresh.getAttribute(name);
         if (name === "open" || value === old.getAttribute(name)) continue;
