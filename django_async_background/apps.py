@@ -53,7 +53,7 @@ def _let_sqlite_writers_queue() -> None:
             database["OPTIONS"].setdefault("transaction_mode", "IMMEDIATE")
             database["OPTIONS"].setdefault("timeout", 30)
     for connection in connections.all(initialized_only=True):
-        if connection.vendor == "sqlite" and not connection.in_atomic_block:
+        if connection.vendor == "sqlite" and connection.connection and not connection.in_atomic_block:
             connection.close()  # Another app has connected already, with the old options.
 
 

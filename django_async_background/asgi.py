@@ -27,7 +27,7 @@ _RESTART_PAUSE = 1.0
 
 
 def with_background(application: Application, *, workers: Iterable[int] | None = None) -> Application:
-    """Run a worker in each server process, under the first of `workers` that is free: by default, any configured one."""
+    """Run a worker in each server process, under the first free number of `workers`, or of those configured."""
     embedded = _Embedded(None if workers is None else [parse_number(number) for number in workers])
 
     async def application_with_background(scope: Message, receive: Receive, send: Send) -> None:
@@ -50,7 +50,7 @@ class _Embedded:
         self._stopping = False
 
     def start(self, *, patient: bool = False) -> "asyncio.Future[None]":
-        """The future is done once the worker has a seat or stands by. Unless `patient`, a failure before that ends it."""
+        """Done once the worker has a seat or stands by. Unless `patient`, a failure before that ends it."""
         started = asyncio.get_running_loop().create_future()
         self._stopping = False
         if patient:
@@ -97,18 +97,18 @@ class _InnerLifespan:
     def __init__(self, application: Application, scope: Message) -> None:
         self._events: asyncio.Queue[Message] = asyncio.Queue()
         self._replies: asyncio.Queue[Message | None] = asyncio.Queue()
-        self._start = lambda: asyncio.create_task(self._run(application, scope))
+        self._application, self._scope = application, scope
         self._task: asyncio.Task[None] | None = None
 
     async def failure_at(self, event: Message) -> Message | None:
         self._events.put_nowait(event)
-        self._task = self._task or self._start()
+        self._task = self._task or asyncio.create_task(self._run())
         reply = None if self._task.done() and self._replies.empty() else await self._replies.get()
         return reply if reply and reply["type"].endswith(".failed") else None
 
-    async def _run(self, application: Application, scope: Message) -> None:
+    async def _run(self) -> None:
         try:
-            await application(scope, self._events.get, self._replies.put)
+            await self._application(self._scope, self._events.get, self._replies.put)
         except Exception:
             # Before it has read an event, that only means "not spoken here".
             logger.log(logging.ERROR if self._events.empty() else logging.DEBUG, "Lifespan raised.", exc_info=True)

@@ -41,7 +41,7 @@ class BackgroundBackend(BaseTaskBackend):
     def validate_task(self, task: Any) -> None:
         super().validate_task(dated(task))
 
-    def enqueue(self, task: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> "TaskResult[..., Any]":
+    def enqueue(self, task: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> "TaskResult[Any, Any]":
         return self.enqueue_many(task, [(args, kwargs)])[0]
 
     def enqueue_many(self, task: Any, calls: Iterable[Call]) -> "list[TaskResult[..., Any]]":
@@ -55,7 +55,7 @@ class BackgroundBackend(BaseTaskBackend):
                     announce(prepared)
         return [result for _, result in batch]
 
-    async def aenqueue(self, task: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> "TaskResult[..., Any]":
+    async def aenqueue(self, task: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> "TaskResult[Any, Any]":
         if databases.sync_side_may_be_in_transaction():
             return await sync_to_async(self.enqueue)(task, args, kwargs)
         await load_configuration()

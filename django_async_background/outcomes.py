@@ -7,6 +7,7 @@ from .durations import format_duration, parse_duration
 from .exceptions import Fail, JobLost, Retry, TaskTimeout
 from .jobs import ClaimedJob, Ending, Lane, Outcome, State
 from .policy import Backoff, BackoffFunction, Spec, class_path
+from .text import storable
 
 logger = logging.getLogger(__name__)
 
@@ -106,11 +107,6 @@ def _failed(job: ClaimedJob, ending: Ending, error: BaseException, seconds: floa
     if len(text) > MAX_TRACEBACK:
         text = f"{text[: MAX_TRACEBACK // 2]}\n[...]\n{text[-MAX_TRACEBACK // 2 :]}"
     return Outcome(job, State.FAILED, ending, seconds, exception=class_path(type(error)), traceback=storable(text))
-
-
-def storable(text: str) -> str:
-    """No database takes half a surrogate pair, and PostgreSQL takes no NUL."""
-    return text.encode(errors="backslashreplace").decode().replace("\0", "\\x00")
 
 
 def _delay(backoff: BackoffFunction, failures: int) -> float:

@@ -4,7 +4,7 @@ from django.dispatch import Signal
 
 from .compat import signals
 
-_LOGGERS = {id(signals.log_task_enqueued), id(signals.log_task_started), id(signals.log_task_finished)}  # type: ignore[attr-defined]
+_LOGGERS = {id(signals.log_task_enqueued), id(signals.log_task_started), id(signals.log_task_finished)}
 
 
 def may_block(signal: Signal, sender: type) -> bool:

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 
 from .exceptions import JobCancelled
 from .jobs import ClaimedJob, Ending, Progress
-from .outcomes import storable
+from .text import storable
 
 MAX_MESSAGE = 1000
 PROGRESS_INTERVAL = 0.25

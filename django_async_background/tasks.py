@@ -59,7 +59,7 @@ class BackgroundTask(_DjangoTask[P, R]):
             object.__setattr__(self, name, value)
         self._validate(options)
 
-    def using(
+    def using(  # type: ignore[override]
         self,
         *,
         run_after: datetime | timedelta | None = None,
@@ -227,9 +227,7 @@ def dated(task: _T) -> _T:
     return altered(task, run_after=timezone.now() + run_after) if isinstance(run_after, timedelta) else task
 
 
-@cache
-def _field_names(kind: Any) -> tuple[str, ...]:
-    return tuple(each.name for each in fields(kind))
+_field_names: Callable[[Any], tuple[str, ...]] = cache(lambda kind: tuple(each.name for each in fields(kind)))
 
 
 def _django_fields(options: dict[str, Any]) -> dict[str, Any]:

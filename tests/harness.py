@@ -174,4 +174,4 @@ class Project:
     def close(self):
         for running in self.started:
             running.kill()
-            print(f"--- {running.process.args}\n{running.output[-6000:]}")
+            print(f"--- {running.process.args}\n{running.output[-2500:]}")

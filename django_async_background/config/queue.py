@@ -65,7 +65,7 @@ def is_test_run() -> bool:
 @cache
 def _is_projects_own_queue() -> bool:
     """False if a test has pointed BACKGROUND somewhere else with override_settings."""
-    original = settings._wrapped  # type: ignore[misc]
+    original = settings._wrapped
     while isinstance(original, UserSettingsHolder) and original.default_settings is not global_settings:
         original = original.default_settings
     own, _ = read_settings(getattr(original, "BACKGROUND", {}))

@@ -9,10 +9,10 @@ from ..config.queue import get_store
 from ..enqueueing import transactions
 from ..exceptions import suggestion
 from ..jobs import Job, Progress, State
-from ..outcomes import storable
 from ..store import browse, lookup
 from ..store.browse import Page
 from ..tasks import adopt
+from ..text import storable
 
 
 class Where(TypedDict, total=False):

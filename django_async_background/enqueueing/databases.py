@@ -28,7 +28,7 @@ def open_transactions() -> list[BaseDatabaseWrapper]:
         # Async code sees no connection, though the sync code that is waiting for it may be in a transaction.
         visible = connections_of(caller)
     else:
-        visible = connections.all(initialized_only=True)
+        visible = list(connections.all(initialized_only=True))
     found = []
     for each in visible:
         if each.in_atomic_block and each.commit_on_exit:

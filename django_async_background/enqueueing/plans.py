@@ -11,14 +11,21 @@ from typing import Any
 from ..config.registry import get_registry
 from ..config.settings import get_settings
 from ..jobs import ANY_WORKER, Flow, Lane
-from ..outcomes import storable
 from ..payload import decode
 from ..policy import Policy, Spec
 from ..signatures import Signature
+from ..text import storable
 
 OptionItems = tuple[tuple[str, Any], ...]  # parsed, and hashable
 
 LONGEST_DEBOUNCE = 10  # times `debounce`, counted from the first enqueue of the burst
+
+# Wagtail saves an object twice in one request. Run at once, the two jobs collide, or the staler one writes last.
+_ONE_AT_A_TIME_FOR_EACH_PK = {
+    "modelsearch.tasks.insert_or_update_object_task",
+    "wagtail.search.tasks.insert_or_update_object_task",
+    "wagtail.tasks.update_reference_index_task",
+}
 
 
 class Plan:
@@ -35,12 +42,15 @@ class Plan:
         registry = get_registry()
         naming = registry.naming(func)
         entries = [each for each in (naming, registry.entries.get(entry_name or "")) if each]
+        path = f"{func.__module__}.{func.__qualname__}"
         merged = {**get_settings().defaults, **dict(options)}
+        if path in _ONE_AT_A_TIME_FOR_EACH_PK:
+            merged |= {"max_running": 1, "key": "{pk}"}
         for entry in entries:
             merged.update(entry.options)
         self.policy = policy = Policy(**merged | dict(overrides))
         # Limits and twins go by the function, whichever entry a job came through.
-        self.identity = naming.name if naming else f"{func.__module__}.{func.__qualname__}"
+        self.identity = naming.name if naming else path
         self.name = entries[-1].name if entries else self.identity
         self.signature = _signature(self.identity, func, takes_context)
         self.is_async = iscoroutinefunction(func)

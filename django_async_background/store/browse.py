@@ -117,7 +117,8 @@ def _tests(wanted: Filter, stretch: _Stretch, params: dict[str, Any]) -> str:
         "exception": (wanted.exception, "exception = :exception"),
         "words": (
             words or None,
-            "(id LIKE :words || '%' ESCAPE '!' OR lower(exception || ' ' || error) LIKE '%' || :words || '%' ESCAPE '!')",
+            "(id LIKE :words || '%' ESCAPE '!'"
+            " OR lower(exception || ' ' || error) LIKE '%' || :words || '%' ESCAPE '!')",
         ),
         "since": (wanted.since, "at >= :since"),
         "until": (wanted.until, "at <= :until"),

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
+from typing import Any
 
 from ..jobs import ClaimedJob, Ending, Progress
 from .base import Store, WorkerInfo
@@ -18,11 +19,12 @@ def record(store: Store, worker: WorkerInfo) -> None:
 
 def recorded(store: Store) -> list[WorkerInfo]:
     """The latest worker to have had each number, alive or not."""
-    rows = (json.loads(info) for (info,) in store.read("SELECT info FROM workers ORDER BY number"))
-    return [
-        WorkerInfo(**{name: tuple(value) if isinstance(value, list) else value for name, value in row.items()})
-        for row in rows
-    ]
+    return [_worker_info(json.loads(info)) for (info,) in store.read("SELECT info FROM workers ORDER BY number")]
+
+
+def _worker_info(values: dict[str, Any]) -> WorkerInfo:
+    values.update({name: tuple(value) for name, value in values.items() if isinstance(value, list)})
+    return WorkerInfo(**values)
 
 
 def running_jobs(store: Store, number: int) -> list[tuple[ClaimedJob, float, Ending | None]]:

@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from io import FileIO
 from multiprocessing.connection import Connection
 from typing import Any
@@ -121,7 +122,7 @@ class Children:
     """They start on demand, are reused, and retire when idle."""
 
     def __init__(self, launch: Launch, worker: int, keepsake: int | None) -> None:
-        self._start = lambda: _Child(launch, worker, keepsake)
+        self._start = partial(_Child, launch, worker, keepsake)
         self._idle: list[_Child] = []
         self._lock = threading.Lock()
 
@@ -140,9 +141,9 @@ class Children:
                 self._idle.append(process)
         return outcome or conclude_for(task, run)
 
-    def retire(self, idle_for: float = IDLE_TIME) -> None:
+    def retire(self, *, everyone: bool = False) -> None:
         with self._lock:
-            retiring = [each for each in self._idle if time.monotonic() - each.idle_since >= idle_for]
+            retiring = [each for each in self._idle if everyone or time.monotonic() - each.idle_since >= IDLE_TIME]
             self._idle = [each for each in self._idle if each not in retiring]
         for each in retiring:
             each.kill()

@@ -144,6 +144,8 @@ class Consumer:
             jobs = [run.job for run in slots.runs.values() if run.job.id not in self._stuck]
             workers.leave_word(self._store, jobs, Ending.INTERRUPTED)
             self._left_word = True
+            if jobs:
+                logger.info("Stopping. %s running jobs have %.0f s to finish.", len(jobs), self._grace_ends - now)
         if slots.progressed and now >= self._progress_at:
             self._save_progress()
         if slots.has_deadlines and now >= self._stuck_check_at:

@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Sequence
 from contextvars import Context, copy_context
 from functools import partial
 from math import inf
@@ -14,9 +14,10 @@ from .. import outcomes
 from ..exceptions import JobCancelled
 from ..jobs import Ending, Outcome
 from ..results import AnyTask
-from ..running import UNWIND_TIME, Run, current_run
+from ..running import UNWIND_TIME, Run
 from .execution import aexecute
-from .orm_threads import OrmThreads, SyncWork, WatchedExecutor, current_work
+from .loop_guards import guard
+from .orm_threads import OrmThreads, SyncWork, current_work
 
 Work = tuple[AnyTask, Run, float | None]  # with the timeout
 
@@ -36,10 +37,7 @@ class CoroutineRunner:
         self._orm_threads = OrmThreads(orm_threads)
         self._blank = Context()
         self._host = loop.create_task(self._host_orm_threads(), context=Context())
-        if loop.get_task_factory() is None:
-            loop.set_task_factory(_new_task)
-        if getattr(loop, "_default_executor", None) is None:
-            loop.set_default_executor(WatchedExecutor(thread_name_prefix="asyncio"))
+        guard(loop)
 
     def start(self, work: Sequence[Work]) -> None:
         self._loop.call_soon_threadsafe(self._start, work, 0)
@@ -115,19 +113,3 @@ class CoroutineRunner:
     def _hand_in_now(self) -> None:
         self._handing_in = False
         self._hand_in()
-
-
-def _new_task(loop: asyncio.AbstractEventLoop, coroutine: Any, **options: Any) -> asyncio.Task[Any]:
-    """asyncio lets SystemExit from any task stop the loop, and a job may start tasks of its own."""
-    if current_run.get() is None:
-        return asyncio.Task(coroutine, loop=loop, **options)
-    task = asyncio.Task(_contain_exit(coroutine), loop=loop, **options)
-    task.add_done_callback(lambda _: coroutine.close())  # It never ran if the task was cancelled first.
-    return task
-
-
-async def _contain_exit(coroutine: Coroutine[Any, Any, Any]) -> Any:
-    try:
-        return await coroutine
-    except SystemExit as error:
-        raise RuntimeError(f"An asyncio task of this job called sys.exit({error.code!r}).") from error

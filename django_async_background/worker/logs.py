@@ -8,6 +8,7 @@ from django.conf import settings
 
 from ..compat import signals
 from ..running import current_run
+from ..text import printable
 
 _FORMAT = "%(asctime)s %(levelname)s [%(background_source)s] %(message)s"
 _worker: int | None = None
@@ -39,19 +40,20 @@ def _tag_records() -> None:
 def show_on_console(verbosity: int = 1) -> None:
     """Unless the project has arranged its own logging. On Django's defaults a failed job would be seen nowhere."""
     handler = logging.StreamHandler()
-    handler.setFormatter(logging.Formatter(_FORMAT))
-    handler.addFilter(_name_source)
+    handler.setFormatter(_Formatter(_FORMAT))
     ours = logging.getLogger(__name__.partition(".")[0])
     if not ours.hasHandlers():
         ours.addHandler(handler)
         ours.setLevel(ours.level or (logging.INFO if verbosity else logging.WARNING))
-    djangos: logging.Logger = signals.logger  # type: ignore[attr-defined]
+    djangos: logging.Logger = signals.logger
     if not {djangos.name, "django", ""} & set(settings.LOGGING.get("loggers", ())) and "root" not in settings.LOGGING:
         djangos.addHandler(handler)
         djangos.setLevel(logging.INFO if verbosity > 1 or (verbosity and settings.DEBUG) else logging.WARNING)
         djangos.propagate = not settings.DEBUG  # With DEBUG Django would print it again; without, it mails ADMINS.
 
 
-def _name_source(record: logging.LogRecord) -> bool:
-    record.background_source = f"worker {_worker}" if _worker else "background"
-    return True
+class _Formatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        record.background_source = f"worker {_worker}" if _worker else "background"
+        # An error's message may carry a user's text, which must not steer the terminal.
+        return "\n".join(map(printable, super().format(record).split("\n")))

@@ -4,7 +4,7 @@ import asyncio
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future
 from contextvars import ContextVar
 from queue import SimpleQueue
 from typing import Any
@@ -100,16 +100,6 @@ class OrmThreads(Executor):
             if self._count < self._size:
                 self._spare.append(None)
         connections.close_all()
-
-
-class WatchedExecutor(ThreadPoolExecutor):
-    """A loop's default executor that also tells each job what it started with `asyncio.to_thread` and the like."""
-
-    def submit(self, function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        future = super().submit(function, *args, **kwargs)
-        if work := current_work.get():
-            work.watch(future)
-        return future
 
 
 def _run(future: Future[Any], function: Callable[[], Any]) -> None:

@@ -31,7 +31,7 @@ class _Kind(NamedTuple):
 
 
 class Slots:
-    """For the consumer's thread, except that runners append to `finished`. A slot is taken until its job is released."""
+    """For the consumer's thread, though runners append to `finished`. A job keeps its slot until it is released."""
 
     def __init__(self, config: WorkerConfig, children: Children, hand_in: Callable[[], None]) -> None:
         self.runs: dict[str, Run] = {}
@@ -114,7 +114,7 @@ class Slots:
     def close(self) -> None:
         self._threads.close()
         self._coroutines.close()
-        self.children.retire(0)
+        self.children.retire(everyone=True)
 
     def _hand_in_finished(self) -> None:
         if self.finished:

@@ -119,7 +119,7 @@ class Supervisor:
             logger.error("%s has ended: %s. Restarting it in %.1f s.", post, cause.rstrip("."), wait)
             post.due = time.monotonic() + wait
         # A successor that starts at once does this itself, and can send Django's signals.
-        if post.number and (self._is_stopping or post.due > time.monotonic()):
+        if post.number and (post.told_to_stop or self._is_stopping or post.due > time.monotonic()):
             self._put_back_jobs(post.number, Ending.INTERRUPTED if post.told_to_stop else None)
 
     @staticmethod

@@ -119,7 +119,7 @@ class Worker:
         def ended(reason: Exit) -> None:
             self._host.ended(reason)
             with suppress(RuntimeError):  # the loop has closed
-                loop.call_soon_threadsafe(lambda: ending.done() or ending.set_result(reason))
+                loop.call_soon_threadsafe(lambda: None if ending.done() else ending.set_result(reason))
 
         stand_in = StandIn(self._store, seat.number, self._fleet.schedulers if config.schedules else None)
         consumer = self._consumer = Consumer(

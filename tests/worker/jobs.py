@@ -243,3 +243,9 @@ def setting(name):
     from django.conf import settings
 
     return [getattr(settings, name, None), getattr(sys, "customised", None)]
+
+
+@task
+def leave_orphan():
+    subprocess.run("sleep 0.1 &", shell=True, check=True)
+    return os.getppid()

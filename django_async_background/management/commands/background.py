@@ -9,9 +9,10 @@ from django.core.management.base import BaseCommand, CommandError, CommandParser
 
 from ...control import UnknownSchedule
 from ...exceptions import QueueError, UnknownTask
+from ...text import printable
 from ..subcommands import SUBCOMMANDS
 from ..subcommands.base import FAILED, INTERRUPTED, MISUSED, Report, Subcommand
-from ..subcommands.terminal import Terminal, printable
+from ..subcommands.terminal import Terminal
 from ..subcommands.values import plain
 
 

@@ -35,6 +35,7 @@ _FLAGS: dict[str, tuple[Callable[[Any], Any], str]] = {
 class Command(BaseCommand):
     help = "Run background jobs and schedules."
     requires_system_checks: list[str] = []  # One bad entry must not stop the rest: see `_prepare`.
+    _called_from_command_line: bool
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         for name, (parse, description) in _FLAGS.items():

@@ -11,7 +11,7 @@ from django.utils import timezone
 from ...config.workers import parse_number
 from ...control.job_details import Where
 from ...durations import parse_duration
-from ...outcomes import storable
+from ...text import storable
 from .base import Options
 
 

@@ -7,6 +7,8 @@ from unicodedata import combining, east_asian_width
 
 from django.core.management.base import OutputWrapper
 
+from ...text import printable
+
 PROGRESS_EVERY = 1.0  # seconds
 
 
@@ -31,10 +33,6 @@ class Terminal:
         if (now := time.monotonic()) - self._last_progress >= PROGRESS_EVERY:
             self._last_progress = now
             self.note(line)
-
-
-def printable(text: str) -> str:
-    return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Iterator[str]:

@@ -99,7 +99,7 @@ class SqliteStore(Store):
         self.read("SELECT 1")  # makes the folder and the file
         try:
             lock = seat.take_lock(self.workers_folder, worker.number)
-            return lock and seat.SqliteSeat(self, worker, lock)
+            return seat.SqliteSeat(self, worker, lock) if lock else None
         except OSError as error:
             raise explain(error, self.pool.path) from error
 
