@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import fields
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 from django.conf import settings
 
@@ -28,7 +28,11 @@ _STATUSES = {
 }
 
 
-class _Draft:
+# A class can be swapped only for one with the same layout, and the backport's is generic.
+_Base: Any = Generic[TypeVar("T")] if Generic in TaskResult.__mro__ else object  # type: ignore[misc,comparison-overlap,unused-ignore]
+
+
+class _Draft(_Base):  # type: ignore[misc]
     """A TaskResult that is not frozen yet. Its own constructor would copy the arguments again, and slowly."""
 
     __slots__ = tuple(each.name for each in fields(TaskResult))

@@ -10,9 +10,9 @@ from .. import control
 from ..compat import TaskResultDoesNotExist
 from ..durations import format_duration
 from ..masking import masked, masked_arguments
-from ..outcomes import storable
 from ..payload import decode
 from ..policy import Spec
+from ..text import storable
 from .job_actions import actions_for
 from .pages import problem, render
 
