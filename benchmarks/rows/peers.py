@@ -42,6 +42,7 @@ def twice(*flags: str) -> tuple[Crew, ...]:
 # On SQLite, a second process can lose more to the lock than it gains.
 _ONE_OR_TWO_HUEYS = (Crew(), *pairs("-w 2 -k process"))
 
+# A tenth of each count, for --quick, must exceed what one process prefetches, or the other never gets a job.
 DRAIN = Row(
     "drain",
     "Sync no-op jobs, from a backlog",
@@ -54,7 +55,7 @@ DRAIN = Row(
         Case(HUEY_REDIS, {"count": 8_000}, (*pairs("-w 2 -k process"), Crew("-w 4 -k process", processes=4))),
         Case(TASKS_DB, {"count": 800}, (Crew(), *twice(""))),
         Case(VTASKS, {"count": 8_000}, twice("--concurrency 20", "--concurrency 100")),
-        Case(DRAMATIQ, {"count": 5_000}, pairs("-p 2 -t 4")),
+        Case(DRAMATIQ, {"count": 6_000}, pairs("-p 2 -t 4")),
         Case(DRAMATIQ_NO_RESULTS, {"count": 12_000}, pairs("-p 2 -t 4")),
         Case(CELERY, {"count": 2_500}, (*twice("--pool solo"), *pairs("-c 2"))),
     ),
