@@ -6,11 +6,13 @@ import shutil
 import sys
 import tempfile
 from functools import cache, wraps
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 from django.conf import UserSettingsHolder, global_settings, settings
 from django.core.exceptions import ImproperlyConfigured
+from django.db import connections
 
 from ..store.base import Store
 from .settings import Settings, default_path, get_settings, read_settings
@@ -36,6 +38,16 @@ def open_store(config: Settings) -> Store:
             "django-async-background needs UNIX sockets and file locks, so it runs on Linux and macOS. On Windows, "
             "use WSL, or set TASKS to Django's ImmediateBackend for development."
         )
+    if config.database:
+        if not find_spec("psycopg"):
+            raise ImproperlyConfigured(
+                'A queue in a database needs psycopg 3: pip install "django-async-background[postgres]"'
+            )
+        if connections[config.database].vendor != "postgresql":
+            raise ImproperlyConfigured(f"DATABASES[{config.database!r}] is not PostgreSQL, so it cannot hold a queue.")
+        from ..store.postgres import PostgresStore
+
+        return PostgresStore(settings.DATABASES[config.database], fsync=config.fsync)
     from ..store.sqlite import SqliteStore
 
     must_outlive_container = not (config.path_was_set or settings.DEBUG)

@@ -8,14 +8,16 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
+from ..exceptions import SeatLost
 from ..jobs import ClaimedJob, NewJob, Outcome
 
 LOCK_TIMEOUT = 10.0
 
 Row = tuple[Any, ...]
 Params = Mapping[str, Any]
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -31,6 +33,7 @@ class WorkerInfo:
     coroutines: int
     schedules: bool
     problems: tuple[str, ...] = ()  # registry entries that it had to disable
+    settings: str | None = None  # its settings module
 
     def serves(self, queue: str) -> bool:
         return self.queues is None or queue in self.queues
@@ -92,12 +95,25 @@ class Seat(ABC):
     def maintain(self) -> None:
         """Called once a poll, on the thread that exchanges: mend what can be mended, or raise SeatLost."""
 
+    def watch(self, on_lost: Callable[[SeatLost], None]) -> None:  # noqa: B027
+        """Have `on_lost` called, on any thread, if the seat is lost while its holder may be waiting in some call."""
+
     @abstractmethod
     def keepsake(self) -> int | None:
         """A descriptor for child processes to hold, so that the seat stays taken until they too have ended."""
 
     @abstractmethod
     def close(self) -> None: ...
+
+
+class Transaction(ABC):
+    """Several statements as one change, for carrying a whole queue. Nothing else may hold a lock across calls."""
+
+    @abstractmethod
+    def run(self, sql: str, params: Params | None = None) -> list[Row]: ...
+
+    @abstractmethod
+    def insert(self, table: str, columns: str, rows: Sequence[Row], on_conflict: str = "") -> None: ...
 
 
 class Store(ABC):
@@ -129,6 +145,10 @@ class Store(ABC):
         """Run one statement as its own transaction, and return how many rows it changed itself."""
 
     @abstractmethod
+    def alone(self, work: Callable[[Transaction], _T]) -> _T:
+        """Call `work` while nobody else can change a job, and make all that it did durable, or none of it."""
+
+    @abstractmethod
     def wake(self) -> None:
         """Tell every worker to look at the queue. A hint: it never raises."""
 
@@ -138,7 +158,13 @@ class Store(ABC):
 
     @abstractmethod
     def is_alive(self, number: int) -> bool:
-        """Whether a process may still be running jobs as this worker."""
+        """Whether a process may still be running jobs as this worker.
+
+        A store that cannot tell a dead worker from one that is cut off says yes until that one must have stopped them.
+        """
+
+    def bury(self, number: int, pid: int) -> None:  # noqa: B027
+        """Say that this process, on this host, has died, so that its jobs need not wait for the store to be sure."""
 
     @abstractmethod
     def ask_workers(self, timeout: float) -> dict[int, Vitals]:

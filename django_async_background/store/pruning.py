@@ -17,7 +17,7 @@ def prune(store: Store, keep_succeeded: float, keep_failed: float) -> Iterator[i
         old = f"SELECT seq FROM jobs WHERE state = '{state}' AND at < :now - :age ORDER BY at"
         while store.read(f"{old} LIMIT 1", params):
             pruned = True
-            yield store.write(f"DELETE FROM jobs WHERE seq IN ({old} LIMIT {BATCH}) AND finished IS NOT NULL", params)
+            yield store.write(f"DELETE FROM jobs WHERE seq IN ({old} LIMIT {BATCH})", params)
     if pruned:
         # Only beside jobs, or an idle worker would write once a minute for a day.
         store.write(

@@ -1,19 +1,21 @@
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import apsw
 
 from ...exceptions import QueueError
 from ...jobs import NewJob, Outcome
 from .. import lookup, reports, workers
-from ..base import Params, Row, Seat, Store, Tick, Vitals, WorkerInfo
+from ..base import Params, Row, Seat, Store, Tick, Transaction, Vitals, WorkerInfo
 from . import files, seat
 from .connection import Connection, explain
 from .pool import Pool
 from .sockets import Ringer
+from .transaction import transact
 
+_T = TypeVar("_T")
 _INLINE_PAYLOAD = 2000
 
 _JOB_FIELDS = ", ".join(f"value ->> {index}" for index in range(7))
@@ -91,6 +93,9 @@ class SqliteStore(Store):
             connection.sync()
         connection.trim_wal()
         return changed
+
+    def alone(self, work: Callable[[Transaction], _T]) -> _T:
+        return self.pool.use(transact, work, _INLINE_PAYLOAD)
 
     def wake(self) -> None:
         self.ringer.ring()

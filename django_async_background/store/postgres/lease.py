@@ -1,0 +1,138 @@
+"""Holding a worker's advisory lock, and knowing when it may no longer be held.
+
+Others recover a worker's jobs `grace` seconds after they first see its lock free, which cannot be before the worker
+last saw it held. The worker gives up `lease` seconds after that, which is sooner. In between it connects again.
+
+The lock has a connection to itself, on which nothing comes unasked: the kernel keeps that open for a frozen worker.
+"""
+
+import logging
+import os
+import secrets
+import select
+import socket
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from io import FileIO
+
+from ... import forks
+from ...exceptions import QueueError, SeatLost
+from . import schema
+from .address import Address, Timeouts
+
+logger = logging.getLogger(__name__)
+
+
+def process_name(pid: int) -> str:
+    return f"{pid}@{socket.gethostname()}"
+
+
+class Lease:
+    def __init__(self, address: Address, timeouts: Timeouts, number: int) -> None:
+        self.number = number
+        self.token = secrets.randbits(62)
+        self._address = address
+        self._timeouts = timeouts
+        self._lost: SeatLost | None = None
+        self._watchers: list[Callable[[SeatLost], None]] = []
+        self._ended = threading.Event()
+        self._shared = False
+        self._keeper = threading.Thread(target=self._keep, name="background-lease", daemon=True)
+
+    def take(self, pid: int) -> bool:
+        self._connection = schema.connect(self._address)
+        self._confirmed = time.monotonic()
+        [(taken,)] = self._connection.run(
+            "SELECT take_seat($1, $2, $3, $4)", self.number, self.token, process_name(pid), self._timeouts.grace
+        )
+        if not taken:
+            self._connection.close()
+            return False
+        self._alarm, self._bell = map(forks.private, socket.socketpair())
+        self._keepsake = forks.private(FileIO(os.dup(self._connection.fileno())))
+        self._keeper.start()
+        return True
+
+    def check(self) -> None:
+        if self._lost:
+            raise SeatLost(*self._lost.args)
+
+    def watch(self, on_lost: Callable[[SeatLost], None]) -> None:
+        self._watchers.append(on_lost)
+
+    def keepsake(self) -> int:
+        """Always the same descriptor, for whichever connection has the lock."""
+        self._shared = True
+        return self._keepsake.fileno()
+
+    def release(self) -> None:
+        """The worker's jobs have ended, so it needs no grace."""
+        self._end()
+        self._bell.close()
+        self._keeper.join(self._timeouts.silence if not self._connection.closed else 0)
+
+    def _end(self) -> None:
+        self._ended.set()
+        with suppress(OSError):
+            self._bell.send(b"!")
+
+    def _keep(self) -> None:
+        while not self._ended.is_set():
+            poller = select.poll()
+            poller.register(self._alarm, select.POLLIN)
+            poller.register(self._connection, select.POLLIN)
+            poller.poll(max(0, self._confirmed + self._timeouts.ping - time.monotonic()) * 1000)
+            if not self._ended.is_set():
+                self._confirm()
+        self._alarm.close()
+        if not self._lost and not self._connection.closed:
+            with suppress(QueueError):
+                self._connection.run("DELETE FROM seats WHERE token = $1", self.token, timeout=self._timeouts.silence)
+                if not self._shared:
+                    self._connection.run("SELECT unlock_seat($1)", self.number, timeout=self._timeouts.silence)
+        self._connection.close(hang_up=False)
+        self._keepsake.close()
+
+    def _confirm(self) -> None:
+        asked = time.monotonic()
+        try:
+            self._connection.run("SELECT", timeout=self._timeouts.silence)
+            self._confirmed = asked
+        except QueueError as error:
+            logger.warning("Worker %d is connecting again to keep its number. %s", self.number, error)
+            reason = SeatLost(
+                f"Worker {self.number} could not reach the queue {self._address} in time to keep its jobs."
+            )
+            # On a thread of its own, since looking up a host's name has no time limit.
+            expiry = threading.Timer(self._confirmed + self._timeouts.lease - time.monotonic(), self._lose, [reason])
+            expiry.daemon = True
+            expiry.start()
+            self._retake()
+            expiry.cancel()
+
+    def _retake(self) -> None:
+        pause = 0.02
+        while not self._ended.is_set():
+            try:
+                connection = schema.connect(self._address)
+                asked = time.monotonic()
+                if connection.run("SELECT retake_seat($1, $2)", self.number, self.token) == [(True,)]:
+                    self._connection, self._confirmed = connection, asked
+                    os.dup2(connection.fileno(), self._keepsake.fileno(), inheritable=False)
+                    return
+                connection.close()
+            except SeatLost as error:
+                self._lose(error)
+            except QueueError as error:
+                logger.debug("%s", error)
+            self._ended.wait(pause)
+            pause = min(pause * 2, 0.5)
+
+    def _lose(self, reason: SeatLost) -> None:
+        if not self._ended.is_set():
+            self._lost = reason
+            self._end()
+            for on_lost in self._watchers:
+                on_lost(reason)

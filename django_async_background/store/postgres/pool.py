@@ -1,0 +1,79 @@
+"""A process's connections to one queue, apart from those of its seats."""
+
+import os
+import threading
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from ...exceptions import QueueBusy
+from ..base import LOCK_TIMEOUT, Row
+from . import schema
+from .address import Address
+from .connection import Connection, Deadlock
+
+_T = TypeVar("_T")
+MAX_CONNECTIONS = 8
+_SPARE_SECONDS = 10
+
+
+class Pool:
+    """Lends a connection for one call, so a process with a hundred threads needs only a few."""
+
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._idle: deque[tuple[Connection, float]] = deque()
+        self._places = threading.Semaphore(MAX_CONNECTIONS)
+        self._pid = os.getpid()
+
+    def run(self, sql: str, *values: object) -> list[Row]:
+        # Two batches that share ids, in different orders, can each wait for the other's insert.
+        for _ in range(3):
+            with suppress(Deadlock):
+                return self.use(Connection.run, sql, *values)
+        return self.use(Connection.run, sql, *values)
+
+    def use(self, work: Callable[..., _T], *args: Any) -> _T:
+        """Call `work(connection, *args)`."""
+        if self._pid != os.getpid():
+            self._start_afresh()
+        places = self._places
+        if not places.acquire(timeout=LOCK_TIMEOUT):
+            raise QueueBusy(f"This process's connections to the queue {self._address} were all busy for too long.")
+        try:
+            connection = self._take()
+            try:
+                result = work(connection, *args)
+            except BaseException:
+                connection.close()
+                raise
+            self._give_back(connection)
+            return result
+        finally:
+            places.release()
+
+    def close(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop()[0].close()
+
+    def _take(self) -> Connection:
+        with suppress(IndexError):
+            while True:
+                connection, _ = self._idle.pop()
+                if not connection.has_input():
+                    return connection
+                connection.close()
+        return schema.connect(self._address)
+
+    def _give_back(self, connection: Connection) -> None:
+        now = time.monotonic()
+        self._idle.append((connection, now))
+        with suppress(IndexError):
+            while self._idle[0][1] < now - _SPARE_SECONDS:
+                self._idle.popleft()[0].close()

@@ -1,0 +1,150 @@
+-- A job is the JSON array [id, task, lane, priority, spec, payload, enqueued, flow].
+
+CREATE PROCEDURE add_plain_jobs(_jobs json, _channels text[], _durable boolean) LANGUAGE plpgsql AS $$
+DECLARE
+    _now float8 := clock();
+BEGIN
+    INSERT INTO jobs (id, task, lane, priority, spec, payload, enqueued, due, state)
+    SELECT job ->> 0, job ->> 1, job ->> 2, (job -> 3)::integer, job ->> 4, job ->> 5, (job -> 6)::float8, _now, 'ready'
+    FROM (SELECT value::jsonb AS job FROM json_array_elements(_jobs) OFFSET 0) AS parsed  -- OFFSET parses each once
+    ON CONFLICT (id) DO NOTHING;
+    PERFORM pg_notify(channel, '') FROM unnest(_channels) AS channel;
+    IF _durable THEN
+        COMMIT;
+        PERFORM flush();
+    END IF;
+END $$;
+
+-- Returns the id of the job that does the work.
+CREATE FUNCTION add_job(_job jsonb, _now float8) RETURNS text LANGUAGE plpgsql AS $$
+DECLARE
+    _id text := _job ->> 0;
+    _priority integer := _job -> 3;
+    _flow jsonb := (_job ->> 7)::jsonb;
+    _run_after float8 := _flow ->> 'run_after';
+    _delay float8 := _flow ->> 'delay';
+    _longest_delay float8 := _flow ->> 'longest_delay';
+    _gate text := _flow ->> 'gate';
+    _due float8 := greatest(_now, _now + _delay, _run_after);
+    _has_parents boolean := _flow -> 'after' -> 0 IS NOT NULL;
+    _known text := coalesce((SELECT id FROM jobs WHERE id = _id), folded_into(_id));
+    _twin record;
+    _seq bigint;
+BEGIN
+    IF _known IS NOT NULL THEN
+        RETURN _known;
+    END IF;
+
+    -- A claim clears the key, so this finds nothing if it has had to wait for one.
+    SELECT seq, id, priority, due, run_after INTO _twin FROM jobs WHERE fold_key = _flow ->> 'fold_key' FOR UPDATE;
+    IF FOUND THEN
+        INSERT INTO aliases VALUES (_id, _twin.seq);
+        IF _longest_delay IS NOT NULL THEN
+            _due := least(_due, _twin.run_after + _longest_delay);
+            UPDATE jobs SET priority = greatest(priority, _priority), due = _due, payload = _job ->> 5,
+                state = CASE WHEN _due > _now THEN 'scheduled' ELSE state END
+            WHERE seq = _twin.seq;
+        ELSIF _priority > _twin.priority OR _due < _twin.due THEN
+            UPDATE jobs SET priority = greatest(priority, _priority), due = least(due, _due) WHERE seq = _twin.seq;
+        END IF;
+    ELSE
+        INSERT INTO jobs (
+            id, task, lane, priority, spec, payload, enqueued, due, state, run_after, fold_key, gate, max_running, rate,
+            period, regardless
+        ) VALUES (
+            _id, _job ->> 1, _job ->> 2, _priority, _job ->> 4, _job ->> 5, (_job -> 6)::float8, _due,
+            CASE
+                WHEN _has_parents THEN 'blocked'
+                WHEN _due > _now THEN 'scheduled'
+                WHEN _gate IS NOT NULL THEN 'held'
+                ELSE 'ready'
+            END,
+            coalesce(_run_after, CASE WHEN _delay > 0 THEN _due END), _flow ->> 'fold_key', _gate,
+            (_flow ->> 'max_running')::bigint, (_flow ->> 'rate')::bigint, (_flow ->> 'period')::float8,
+            coalesce((_flow ->> 'regardless')::boolean, false)::integer
+        ) RETURNING seq INTO _seq;
+        IF _has_parents THEN
+            PERFORM link_parents(_seq, _flow -> 'after', _now);
+        END IF;
+    END IF;
+
+    IF _gate IS NOT NULL THEN
+        INSERT INTO gates (name, max_running, rate, period)
+        VALUES (_gate, (_flow ->> 'max_running')::bigint, (_flow ->> 'rate')::bigint, (_flow ->> 'period')::float8)
+        ON CONFLICT (name) DO UPDATE SET
+            max_running = excluded.max_running, rate = excluded.rate, period = excluded.period, check_at = 0
+        WHERE (gates.max_running, gates.rate, gates.period, gates.check_at)
+            IS DISTINCT FROM (excluded.max_running, excluded.rate, excluded.period, 0);
+    END IF;
+    RETURN coalesce(_twin.id, _id);
+END $$;
+
+CREATE FUNCTION folded_into(_id text) RETURNS text LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN (SELECT id FROM jobs WHERE seq = (SELECT job FROM aliases WHERE id = _id));
+END $$;
+
+-- `_doers` has, for each job, the id of the one that does its work.
+CREATE PROCEDURE add_jobs(_jobs json, _durable boolean, OUT _doers json) LANGUAGE plpgsql AS $$
+DECLARE
+    _now float8;
+BEGIN
+    PERFORM lock_flow();
+    _now := clock();
+    SELECT json_agg(add_job(value::jsonb, _now)) INTO _doers FROM json_array_elements(_jobs);
+    -- Everyone, since a worker may have skipped a twin or a parent while it was locked here.
+    NOTIFY background;
+    IF _durable THEN
+        COMMIT;
+        PERFORM flush();
+    END IF;
+END $$;
+
+CREATE FUNCTION fire_tick(_name text, _number bigint, _at float8, _job jsonb, _now float8) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _busy integer;
+    _doer text;
+BEGIN
+    IF _number IS NULL THEN
+        INSERT INTO schedules (name, since) VALUES (_name, _now) ON CONFLICT DO NOTHING;
+    ELSE
+        UPDATE schedules SET ticks = _number, last_tick = _at WHERE name = _name AND ticks + 1 = _number AND paused = 0
+        RETURNING busy INTO _busy;
+        IF NOT FOUND OR _job IS NULL THEN
+            RETURN;
+        END IF;
+    END IF;
+
+    IF _busy = 1 THEN
+        UPDATE schedules SET skips = skips + 1, skips_in_a_row = skips_in_a_row + 1 WHERE name = _name;
+        INSERT INTO tallies VALUES (0, abs(substr(_job ->> 2, 2, 5)::integer), _job ->> 1, 'skipped', 0, 1, 0, 0)
+        ON CONFLICT ON CONSTRAINT tallies_pkey DO UPDATE SET count = tallies.count + 1;
+    ELSIF _job IS NOT NULL THEN
+        _doer := add_job(_job, _now);
+        UPDATE jobs SET linked = 1 WHERE id = _doer RETURNING (finished IS NULL)::integer INTO _busy;
+        UPDATE schedules SET busy = _busy, skips_in_a_row = 0, last_job = _doer WHERE name = _name;
+        NOTIFY background;
+    END IF;
+END $$;
+
+CREATE PROCEDURE fire(_ticks jsonb, _durable boolean) LANGUAGE plpgsql AS $$
+BEGIN
+    PERFORM lock_flow();
+    PERFORM fire_tick(tick ->> 0, (tick ->> 1)::bigint, (tick -> 2)::float8, nullif(tick -> 3, 'null'), clock())
+    FROM jsonb_array_elements(_ticks) AS tick;
+    IF _durable THEN
+        COMMIT;
+        PERFORM flush();
+    END IF;
+END $$;
+
+CREATE FUNCTION schedules_changed() RETURNS trigger LANGUAGE plpgsql AS $$
+BEGIN
+    UPDATE meta SET schedules_version = schedules_version + 1;
+    RETURN NULL;
+END $$;
+CREATE TRIGGER schedule_added AFTER INSERT ON schedules
+FOR EACH ROW WHEN (new.definition IS NOT NULL OR new.paused = 1) EXECUTE FUNCTION schedules_changed();
+CREATE TRIGGER schedule_changed AFTER UPDATE OF definition, paused OR DELETE ON schedules
+FOR EACH ROW EXECUTE FUNCTION schedules_changed();

@@ -1,0 +1,132 @@
+-- A worker's one call: store its outcomes, move on what has come due, and claim for its free slots.
+
+-- The best jobs of one lane that nobody else is claiming. Only a holder of `lock_flow` may take `_gated` ones.
+CREATE FUNCTION claim_from_lane(
+    _lane text, _slots integer, _gated boolean, _worker integer, _claim bigint, _now float8,
+    OUT _claimed bigint[], OUT _drained boolean
+) LANGUAGE plpgsql AS $$
+DECLARE
+    _job record;
+BEGIN
+    _claimed := ARRAY(
+        SELECT seq FROM jobs WHERE state = 'ready' AND lane = _lane AND (_gated OR gate IS NULL)
+        ORDER BY rank, due, seq LIMIT _slots FOR UPDATE SKIP LOCKED
+    );
+    _drained := cardinality(_claimed) < _slots;
+    UPDATE jobs SET state = 'running', started = _now, worker = _worker, claim = _claim, fold_key = NULL, progress = NULL
+    WHERE seq = ANY (_claimed) AND gate IS NULL;
+    IF NOT _gated THEN
+        RETURN;
+    END IF;
+
+    -- One at a time, since each takes some of its gate's room.
+    FOR _job IN SELECT seq, gate FROM jobs WHERE seq = ANY (_claimed) ORDER BY rank, due, seq LOOP
+        CONTINUE WHEN _job.gate IS NULL;
+        IF (SELECT room FROM gates WHERE name = _job.gate) = 0 THEN
+            UPDATE jobs SET state = 'held' WHERE seq = _job.seq;
+            _claimed := array_remove(_claimed, _job.seq);
+        ELSE
+            UPDATE jobs SET state = 'running', started = _now, worker = _worker, claim = _claim, fold_key = NULL,
+                progress = NULL
+            WHERE seq = _job.seq;
+        END IF;
+    END LOOP;
+END $$;
+
+-- Works out each lane's share before it locks any job. A job that was locked and then left would be hidden from a
+-- worker that looked just then, and that nobody would wake again.
+CREATE FUNCTION claim(_lanes text[], _slots integer, _gated boolean, _worker integer, _claim bigint, _now float8)
+RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    _claimed bigint[] := '{}';
+    _share record;
+    _got record;
+BEGIN
+    WHILE _slots > 0 AND cardinality(_lanes) > 1 LOOP
+        FOR _share IN
+            SELECT lane, count(*)::integer AS slots FROM (
+                SELECT lane FROM unnest(_lanes) AS open, LATERAL (
+                    SELECT lane, rank, due, seq FROM jobs WHERE state = 'ready' AND lane = open
+                    ORDER BY rank, due, seq LIMIT _slots
+                ) AS heads ORDER BY rank, due, seq LIMIT _slots
+            ) AS best GROUP BY lane
+        LOOP
+            _got := claim_from_lane(_share.lane, _share.slots, _gated, _worker, _claim, _now);
+            _claimed := _claimed || _got._claimed;
+            _slots := _slots - cardinality(_got._claimed);
+            IF _got._drained THEN
+                _lanes := array_remove(_lanes, _share.lane);
+            END IF;
+        END LOOP;
+        IF NOT FOUND THEN
+            RETURN _claimed;
+        END IF;
+    END LOOP;
+    IF _slots > 0 AND cardinality(_lanes) = 1 THEN
+        _got := claim_from_lane(_lanes[1], _slots, _gated, _worker, _claim, _now);
+        _claimed := _claimed || _got._claimed;
+    END IF;
+    RETURN _claimed;
+END $$;
+
+CREATE PROCEDURE exchange(
+    _tallies jsonb, _successes jsonb, _others jsonb, _worker integer, _token bigint, _claim bigint, _repeated boolean,
+    _threads integer, _coroutines integer, _queues jsonb, _routes jsonb, OUT _answer json
+) LANGUAGE plpgsql AS $$
+DECLARE
+    _claimed bigint[] := '{}';
+    _sync_lanes text[];
+    _async_lanes text[];
+    _gated boolean := false;
+    _now float8;
+BEGIN
+    CALL settle(_tallies, _successes, _others);
+
+    IF _threads > 0 OR _coroutines > 0 THEN
+        SELECT array_agg(lane) FILTER (WHERE left(lane, 1) = 's'), array_agg(lane) FILTER (WHERE left(lane, 1) = 'a'),
+            bool_or((SELECT true FROM jobs WHERE lane = open.lane AND gate IS NOT NULL AND state || '' = 'ready' LIMIT 1))
+                IS TRUE
+        INTO _sync_lanes, _async_lanes, _gated
+        FROM ready_lanes AS open
+        WHERE CASE left(lane, 1) WHEN 's' THEN _threads ELSE _coroutines END > 0
+            AND (SELECT true FROM paused WHERE queue = substr(lane, 7)) IS NULL
+            AND CASE
+                WHEN substr(lane, 2, 5) <> '+0000' THEN _routes @> to_jsonb(substr(lane, 2, 5)::integer)
+                ELSE _queues IS NULL OR _queues ? substr(lane, 7)
+            END;
+    END IF;
+    IF _gated THEN
+        COMMIT;
+        PERFORM lock_flow();
+    END IF;
+
+    PERFORM confirm_seat(_worker, _token);
+    _now := clock();
+    IF _repeated THEN
+        SELECT coalesce(array_agg(seq), '{}'), coalesce(min(started), _now) INTO _claimed, _now
+        FROM jobs WHERE state = 'running' AND claim = _claim;
+    END IF;
+    IF _claimed = '{}' THEN
+        _claimed := claim(_sync_lanes, _threads, _gated, _worker, _claim, _now)
+            || claim(_async_lanes, _coroutines, _gated, _worker, _claim, _now);
+    END IF;
+
+    SELECT json_build_array(
+        (  -- reports.CLAIMED_COLUMNS
+            SELECT coalesce(json_agg(json_build_array(
+                rank, due, seq, id, task, lane, spec, payload, enqueued, run_after, failures, losses, attempts
+            )), '[]') FROM jobs WHERE seq = ANY (_claimed)
+        ),
+        _now,
+        next_due() - clock(),
+        ARRAY(SELECT id FROM jobs WHERE cancelling = 1 AND worker = _worker),
+        schedules_version
+    ) INTO _answer FROM meta;
+
+    -- Workers outlive a crash of the server. If it forgot a claim, the job would start again beside its first attempt;
+    -- if it forgot an outcome, the job would stay running for as long as its worker did.
+    IF _claimed <> '{}' OR _successes IS NOT NULL OR _others IS NOT NULL THEN
+        COMMIT;
+        PERFORM flush();
+    END IF;
+END $$;

@@ -1,0 +1,110 @@
+-- Storing outcomes, and moving on what has come due. The JSON arguments are built by store/reports.py.
+
+-- For the jobs in `_locked`. `_successes` is keyed by seq and claim, which spares the update a join.
+CREATE FUNCTION store_outcomes(_locked bigint[], _tallies jsonb, _successes jsonb, _others jsonb) RETURNS void
+LANGUAGE plpgsql AS $$
+DECLARE
+    _other record;
+BEGIN
+    INSERT INTO tallies
+    SELECT (t -> 2)::integer, (t -> 3)::integer, t ->> 4, t ->> 5, (t -> 6)::integer,
+        sum((t -> 7)::integer), sum((t -> 8)::float8), sum((t -> 9)::float8)
+    FROM jsonb_array_elements(_tallies) AS t
+    WHERE (t -> 0)::bigint = ANY (_locked) AND (t -> 1)::bigint = (SELECT claim FROM jobs WHERE seq = (t -> 0)::bigint)
+    GROUP BY 1, 2, 3, 4, 5
+    ON CONFLICT ON CONSTRAINT tallies_pkey DO UPDATE SET count = tallies.count + excluded.count,
+        seconds = tallies.seconds + excluded.seconds, waited = tallies.waited + excluded.waited;
+
+    UPDATE jobs SET state = 'succeeded', claim = NULL, cancelling = 0, exception = NULL, error = NULL,
+        finished = started + (_successes -> (seq || ' ' || claim) -> 2)::float8,
+        result = _successes -> (seq || ' ' || claim) ->> 3
+    WHERE seq = ANY (_locked) AND _successes ? (seq || ' ' || claim);
+
+    IF _others IS NULL THEN
+        RETURN;
+    END IF;
+    FOR _other IN
+        SELECT * FROM jsonb_to_recordset(_others) AS other (
+            seq bigint, claim bigint, state text, ending text, recorded boolean, seconds float8, delay float8, lane text,
+            failures integer, losses integer, progress text, exception text, error text, result text, traceback text
+        ) WHERE seq = ANY (_locked)
+    LOOP
+        INSERT INTO attempts
+        SELECT seq, attempts + 1, worker, started, started + _other.seconds, _other.ending, _other.exception,
+            _other.traceback
+        FROM jobs WHERE seq = _other.seq AND claim = _other.claim AND _other.recorded;
+
+        UPDATE jobs SET
+            state = CASE WHEN _other.state = 'scheduled' AND cancelling = 1 THEN 'cancelled' ELSE _other.state END,
+            started = CASE WHEN _other.state <> 'scheduled' THEN started END,
+            finished = CASE WHEN _other.state <> 'scheduled' OR cancelling = 1 THEN started + _other.seconds END,
+            due = coalesce(clock() + _other.delay, due),
+            lane = coalesce(_other.lane, lane),
+            attempts = attempts + _other.recorded::integer,
+            failures = _other.failures,
+            losses = _other.losses,
+            result = _other.result,
+            exception = _other.exception,
+            error = _other.error,
+            progress = coalesce(_other.progress, progress),
+            claim = NULL, cancelling = 0, parting = NULL
+        WHERE seq = _other.seq AND claim = _other.claim;
+    END LOOP;
+    NOTIFY background;
+END $$;
+
+-- When `move_on` next has something to do; NULL if never.
+CREATE FUNCTION next_due() RETURNS float8 LANGUAGE plpgsql AS $$
+BEGIN
+    RETURN least(
+        (SELECT min(at) FROM jobs WHERE state = 'scheduled'),
+        (SELECT min(check_at) FROM gates),
+        (SELECT 0 FROM reviews ORDER BY child LIMIT 1)
+    );
+END $$;
+
+CREATE FUNCTION move_on(_now float8) RETURNS void LANGUAGE plpgsql AS $$
+BEGIN
+    IF next_due() <= _now THEN
+        PERFORM review(child, _now) FROM unnest(ARRAY(SELECT child FROM reviews ORDER BY child LIMIT 200)) AS child;
+        UPDATE jobs SET state = CASE WHEN gate IS NULL THEN 'ready' ELSE 'held' END
+        WHERE seq = ANY (ARRAY(SELECT seq FROM jobs WHERE state = 'scheduled' AND at <= _now ORDER BY at LIMIT 500));
+        PERFORM admit(name, _now)
+        FROM unnest(ARRAY(SELECT name FROM gates WHERE check_at <= _now ORDER BY check_at LIMIT 100)) AS name;
+        NOTIFY background;
+    END IF;
+END $$;
+
+-- Each part commits by itself, and does nothing when it is repeated.
+CREATE PROCEDURE settle(_tallies jsonb, _successes jsonb, _others jsonb) LANGUAGE plpgsql AS $$
+DECLARE
+    _seqs bigint[];
+    _plain bigint[];
+BEGIN
+    IF _successes IS NOT NULL THEN
+        SELECT array_agg((value -> 0)::bigint), jsonb_object_agg((value ->> 0) || ' ' || (value ->> 1), value)
+        INTO _seqs, _successes FROM jsonb_array_elements(_successes);
+    END IF;
+    IF _others IS NOT NULL THEN
+        _seqs := _seqs || ARRAY(SELECT (value -> 'seq')::bigint FROM jsonb_array_elements(_others));
+    END IF;
+    IF _seqs IS NOT NULL THEN
+        _plain := ARRAY(SELECT seq FROM jobs WHERE seq = ANY (_seqs) AND linked = 0 AND gate IS NULL FOR UPDATE SKIP LOCKED);
+        IF _plain <> '{}' THEN
+            PERFORM store_outcomes(_plain, _tallies, _successes, _others);
+        END IF;
+    END IF;
+
+    IF cardinality(_plain) < cardinality(_seqs) OR next_due() <= clock() THEN
+        COMMIT;
+        PERFORM lock_flow();
+        IF cardinality(_plain) < cardinality(_seqs) THEN
+            PERFORM store_outcomes(
+                ARRAY(SELECT seq FROM jobs WHERE seq = ANY (_seqs) AND seq <> ALL (_plain) FOR UPDATE),
+                _tallies, _successes, _others
+            );
+        END IF;
+        PERFORM move_on(clock());
+        COMMIT;
+    END IF;
+END $$;

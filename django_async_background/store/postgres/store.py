@@ -1,0 +1,113 @@
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+from ...exceptions import QueueError
+from ...jobs import NewJob, Outcome
+from .. import reports, transfer, workers
+from ..base import Params, Row, Seat, Store, Tick, Transaction, Vitals, WorkerInfo
+from . import channels, portable
+from .address import Address, Timeouts
+from .connection import Connection
+from .lease import Lease, process_name
+from .pool import Pool
+from .seat import PostgresSeat
+
+_T = TypeVar("_T")
+
+_ALONE = "BEGIN; SELECT lock_flow(); LOCK TABLE jobs IN EXCLUSIVE MODE"
+# Jobs that were inserted with their own numbers have not moved the sequence on.
+_COMMIT_ALONE = """
+    SELECT setval('jobs_seq_seq', greatest(nextval('jobs_seq_seq'), (SELECT max(seq) FROM jobs))), flush(); COMMIT
+"""
+
+
+class PostgresStore(Store):
+    """`database` is an entry of Django's DATABASES."""
+
+    def __init__(self, database: Mapping[str, Any], *, fsync: bool = True, timeouts: Timeouts | None = None) -> None:
+        self._timeouts = timeouts or Timeouts()
+        self._fsync = fsync
+        self.address = Address(database, self._timeouts)
+        self.location = str(self.address)
+        self.pool = Pool(self.address)
+
+    def add(self, jobs: Sequence[NewJob]) -> dict[str, str]:
+        if not any(job.flow for job in jobs):
+            woken = channels.of_lanes(frozenset([job.lane for job in jobs]))
+            self.pool.run("CALL add_plain_jobs($1, $2, $3)", reports.to_json(jobs), woken, self._fsync)
+            return {}
+        rows = reports.to_json([reports.new_job_row(job) for job in jobs])
+        [(doers,)] = self.pool.run("CALL add_jobs($1, $2, NULL)", rows, self._fsync)
+        return {job.id: doer for job, doer in zip(jobs, doers, strict=True) if doer != job.id}
+
+    def fire(self, ticks: Sequence[Tick]) -> None:
+        rows = [(*tick[:3], tick.job and reports.new_job_row(tick.job)) for tick in ticks]
+        # The scheduler outlives a crash of the server, and would not offer a forgotten tick again.
+        self.pool.run("CALL fire($1, $2)", reports.to_json(rows), self._fsync)
+
+    def settle(self, outcomes: Sequence[Outcome] = ()) -> bool:
+        self.pool.run("CALL settle($1, $2, $3)", *reports.report(outcomes))
+        [(more, _)] = self.pool.run("SELECT next_due() <= clock(), pg_notify($1, '')", channels.EVERYONE)
+        return bool(more)
+
+    def read(self, sql: str, params: Params | None = None) -> list[Row]:
+        return self.pool.run(*portable.arguments(sql, params))
+
+    def write(self, sql: str, params: Params | None = None, *, durable: bool = False) -> int:
+        [(changed,)] = self.pool.run(
+            "CALL write($1, $2, $3, NULL)", *portable.bind(sql, params), durable and self._fsync
+        )
+        return int(changed)
+
+    def alone(self, work: Callable[[Transaction], _T]) -> _T:
+        return self.pool.use(_transact, _ALONE, work, _COMMIT_ALONE)
+
+    def wake(self) -> None:
+        with suppress(QueueError):
+            self.pool.run(f"NOTIFY {channels.EVERYONE}")
+
+    def take_seat(self, worker: WorkerInfo) -> Seat | None:
+        lease = Lease(self.address, self._timeouts, worker.number)
+        # Asking first spares a worker that stands by from making a connection for each try.
+        if self.is_alive(worker.number) or not lease.take(worker.pid):
+            return None
+        try:
+            workers.record(self, worker)
+            return PostgresSeat(self, worker, lease)
+        except BaseException:
+            lease.release()
+            raise
+
+    def is_alive(self, number: int) -> bool:
+        return bool(self.pool.run("SELECT is_alive($1, $2)", number, self._timeouts.grace)[0][0])
+
+    def bury(self, number: int, pid: int) -> None:
+        self.pool.run("SELECT bury($1, $2)", number, process_name(pid))
+
+    def ask_workers(self, timeout: float) -> dict[int, Vitals]:
+        return self.pool.use(channels.ask, timeout)
+
+    def reclaim_space(self) -> bool:
+        return False  # Autovacuum does it.
+
+    def backup(self, target: Path) -> None:
+        """The copy is a SQLite queue, which `move` can bring back."""
+        self.pool.use(
+            _transact,
+            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
+            lambda snapshot: transfer.copy_to_new_file(snapshot, target),
+            "COMMIT",
+        )
+
+    def close(self) -> None:
+        self.pool.close()
+
+
+def _transact(connection: Connection, begin: str, work: Callable[[Transaction], _T], commit: str) -> _T:
+    connection.run(begin)
+    transaction = portable.PostgresTransaction(connection)
+    result = work(transaction)
+    transaction.run(commit)
+    return result
