@@ -2,6 +2,7 @@
 
 from .backend import BackgroundBackend
 from .control.job_details import get_progress
+from .decorator import task
 from .exceptions import (
     Fail,
     InvalidArguments,
@@ -18,7 +19,7 @@ from .exceptions import (
 from .policy import Backoff
 from .running import check_cancelled, progress
 from .shortcuts import aenqueue, aenqueue_many, async_wait, enqueue, enqueue_many, wait
-from .tasks import BackgroundTask, task
+from .tasks import BackgroundTask
 
 __all__ = [
     "BackgroundBackend",

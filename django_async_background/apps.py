@@ -1,25 +1,19 @@
-import logging
 import os
 import signal
 import sys
-from functools import cache
 from typing import Any
 
 from django.apps import AppConfig
-from django.conf import settings
 from django.core.signals import setting_changed
 from django.db import connections
 from django.db.backends.signals import connection_created
 from django.utils.translation import gettext_lazy as _
 
-from . import lookup, results, tasks
-from .compat import ImmediateBackend, TaskResult, signals
+from . import hints, lookup, results, tasks
 from .config import queue
 from .config.registry import get_registry
 from .config.settings import get_settings
 from .enqueueing import databases, plans
-
-logger = logging.getLogger(__name__)
 
 if os.getpid() == 1 and sys.argv[1:2] == ["runbackground"]:
     # A container's first process ignores a signal that it has no handler for, and start-up can take seconds.
@@ -40,7 +34,7 @@ class BackgroundConfig(AppConfig):
         for connection in connections.all(initialized_only=True):
             databases.note_connection(connection)
         setting_changed.connect(_forget_settings)
-        signals.task_started.connect(_explain_inline_run, sender=ImmediateBackend)
+        hints.connect()
 
 
 def _let_sqlite_writers_queue() -> None:
@@ -64,17 +58,3 @@ def _forget_settings(setting: str, **_: Any) -> None:
         results.forget_zone()
         for cached in (get_settings, get_registry, plans.get_plan, lookup.find_task, lookup.find_queued_task):
             cached.cache_clear()
-
-
-def _explain_inline_run(task_result: "TaskResult[..., Any]", **_: Any) -> None:
-    if not settings.is_overridden("TASKS"):
-        _warn_once(task_result.task.module_path)
-
-
-@cache
-def _warn_once(task: str) -> None:
-    logger.warning(
-        "%s is running in the calling thread, not in the background, because it uses Django's own @task and TASKS is "
-        'not set. To queue it, set TASKS = {"default": {"BACKEND": "django_async_background.BackgroundBackend"}}.',
-        task,
-    )

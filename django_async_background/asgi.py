@@ -4,17 +4,19 @@ import asyncio
 import logging
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from contextvars import Context
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from django.core.exceptions import ImproperlyConfigured
 
 from .backend import load_configuration
+from .config.queue import get_store
 from .config.registry import get_registry
 from .config.settings import get_settings
 from .config.workers import parse_number
 from .worker import logs
-from .worker.consumer import LAST_WAIT
-from .worker.worker import Host, Worker
+
+if TYPE_CHECKING:
+    from .worker.worker import Worker
 
 logger = logging.getLogger(__name__)
 
@@ -61,6 +63,8 @@ class _Embedded:
     async def stop(self) -> None:
         self._stopping = True
         if self._worker and self.task:
+            from .worker.consumer import LAST_WAIT
+
             self._worker.stop()
             await asyncio.wait([self.task], timeout=get_settings().grace + LAST_WAIT + 0.25)
         if self.task:
@@ -75,6 +79,9 @@ class _Embedded:
         while not self._stopping:
             try:
                 await load_configuration()
+                get_store()  # which says so on a system that the import below does not support
+                from .worker.worker import Host, Worker
+
                 if not started.done() and (problems := get_registry().problems):
                     raise ImproperlyConfigured("\n".join(map(str, problems)))
                 fleet = get_settings().workers

@@ -22,6 +22,7 @@ def check_configuration(**kwargs: Any) -> list[checks.CheckMessage]:
     registry, fleet = read_registry(parsed), parsed.workers
     problems += [
         *_misspelt_setting(),
+        *_backend_options(),
         *_database(parsed),
         *registry.problems,
         *filter(None, (pin_problem(entry, fleet) for entry in registry.entries.values())),
@@ -43,6 +44,14 @@ def _misspelt_setting() -> Iterator[Problem]:
     for name in get_close_matches("BACKGROUND", dir(settings), cutoff=0.85):
         if name != "BACKGROUND":
             yield Problem("W001", name, "This setting is not read. Did you mean BACKGROUND?")
+
+
+def _backend_options() -> Iterator[Problem]:
+    for alias, backend in getattr(settings, "TASKS", {}).items():
+        if isinstance(backend, dict) and "django_async_background." in str(backend.get("BACKEND")):
+            for key in sorted(backend.keys() - {"BACKEND", "QUEUES"}):
+                if backend[key]:
+                    yield Problem("W002", f"TASKS[{alias!r}]", f"{key!r} is not read. Put settings in BACKGROUND.")
 
 
 def _database(parsed: Settings) -> Iterator[Problem]:

@@ -11,6 +11,9 @@ from .config.registry import get_registry
 from .exceptions import UnknownTask, suggestion
 from .tasks import BackgroundTask, adopt, get_backend
 
+_SCRIPTS = ("__main__", "django.core.management.commands.shell")
+_MOVE_IT = " A worker cannot import a script or a shell: move the task to a module, such as an app's tasks.py."
+
 
 @lru_cache(maxsize=16384)
 def find_task(name: str) -> BackgroundTask[..., Any]:
@@ -29,7 +32,8 @@ def find_task(name: str) -> BackgroundTask[..., Any]:
         module = name.rpartition(".")[0]
         neighbours = getattr(sys.modules.get(module), "__dict__", {})
         known = [*registry.entries, *(f"{module}.{key}" for key, value in list(neighbours.items()) if is_task(value))]
-        raise UnknownTask(f"There is no task or entry {name!r} ({error}).{suggestion(name, known)}") from error
+        advice = _MOVE_IT if module in _SCRIPTS else suggestion(name, known)
+        raise UnknownTask(f"There is no task or entry {name!r} ({error}).{advice}") from error
     if not is_task(found):
         raise UnknownTask(f"{name} is not a task. Decorate it with @task, or name it in BACKGROUND['JOBS'].")
     return adopt(found)

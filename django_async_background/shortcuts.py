@@ -2,8 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
 from asgiref.sync import sync_to_async
 
@@ -16,15 +16,33 @@ from .lookup import find_task
 from .payload import encode_arguments
 from .tasks import BackgroundTask, adopt, get_backend
 
+P = ParamSpec("P")
+R = TypeVar("R")
+Result_co = TypeVar("Result_co", covariant=True)
 
-def enqueue(task: Any, /, *args: Any, **kwargs: Any) -> "TaskResult[..., Any]":
+
+class _Task(Protocol[P, Result_co]):
+    """Any kind of Task. Django's own class would match everything in a project that has no stubs for it."""
+
+    def enqueue(self, /, *args: P.args, **kwargs: P.kwargs) -> Result_co: ...
+
+
+@overload
+def enqueue(task: _Task[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+@overload
+def enqueue(task: str | Callable[..., Any], /, *args: Any, **kwargs: Any) -> "TaskResult[..., Any]": ...
+def enqueue(task: Any, /, *args: Any, **kwargs: Any) -> Any:
     """Enqueue a task, or the registry entry or task with this name."""
     found = _resolve(task)
     entry_args, entry_kwargs = _with_entry_arguments(found, args, kwargs)
     return found.enqueue(*entry_args, **entry_kwargs)
 
 
-async def aenqueue(task: Any, /, *args: Any, **kwargs: Any) -> "TaskResult[..., Any]":
+@overload
+async def aenqueue(task: _Task[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R: ...
+@overload
+async def aenqueue(task: str | Callable[..., Any], /, *args: Any, **kwargs: Any) -> "TaskResult[..., Any]": ...
+async def aenqueue(task: Any, /, *args: Any, **kwargs: Any) -> Any:
     await load_configuration()
     found = _resolve(task)
     entry_args, entry_kwargs = _with_entry_arguments(found, args, kwargs)

@@ -2,26 +2,15 @@
 
 import pkgutil
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, fields
 from datetime import datetime, timedelta
 from functools import cache
-from typing import (
-    TYPE_CHECKING,
-    Any,
-    Concatenate,
-    Generic,
-    Literal,
-    ParamSpec,
-    Self,
-    TypeVar,
-    Unpack,
-    overload,
-)
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from django.conf import settings
 from django.utils import timezone
 
-from .compat import BaseTaskBackend, Task, TaskContext, TaskResult, task_backends
+from .compat import BaseTaskBackend, Task, TaskResult, is_task, task_backends
 from .enqueueing.plans import OptionItems, Plan, get_plan
 from .exceptions import InvalidOption
 from .policy import Backoff, Options, parse_options
@@ -32,22 +21,31 @@ R = TypeVar("R")
 _T = TypeVar("_T")
 
 if TYPE_CHECKING:
-    _DjangoTask = Task
+
+    class _DjangoTask(Task[P, R], Generic[P, R]):
+        """Says again what a project without Django's stubs would not see."""
+
+        def call(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+        async def acall(self, *args: P.args, **kwargs: P.kwargs) -> R: ...
+
 else:
 
     class _DjangoTask(Task, Generic[P, R]):
-        """Django's class takes type parameters only in its stubs."""
+        """Django's class takes type parameters only in its stubs. A type checker must not see it as callable."""
 
         __slots__ = ()
 
+        def __call__(self, *args, **kwargs):
+            raise TypeError(f"{self.name} is a task. Use {self.name}.enqueue(...), or .call(...) to run it here.")
 
-@dataclass(frozen=True, slots=True, kw_only=True, init=False)
+
+@dataclass(frozen=True, slots=True, kw_only=True, init=False, eq=False)
 class BackgroundTask(_DjangoTask[P, R]):
     options: OptionItems = ()  # from the decorator
-    overrides: OptionItems = field(default=(), compare=False)  # from `using`
-    entry: str | None = field(default=None, compare=False)  # the registry entry that it was found through
-    after: tuple[str, ...] = field(default=(), compare=False)
-    regardless: bool = field(default=False, compare=False)
+    overrides: OptionItems = ()  # from `using`
+    entry: str | None = None  # the registry entry that it was found through
+    after: tuple[str, ...] = ()
+    regardless: bool = False
 
     def __init__(self, **given: Any) -> None:
         """Takes any task option too, as Django's own decorator passes them."""
@@ -123,6 +121,12 @@ class BackgroundTask(_DjangoTask[P, R]):
             if option in options:
                 Signature(self.module_path, self.func, self.takes_context).check_key(option, options[option])
 
+    def __eq__(self, other: object) -> bool:
+        """By Django's fields alone, so that a result's task equals the stock Task that was enqueued."""
+        return is_task(other) and all(getattr(self, name) == getattr(other, name) for name in _field_names(Task))
+
+    __hash__ = Task.__hash__
+
     def __deepcopy__(self, memo: object) -> Self:
         return self
 
@@ -145,38 +149,6 @@ _DEFAULTS: dict[str, Any] = {
     "after": (),
     "regardless": False,
 }
-
-
-@overload
-def task(
-    function: "Callable[Concatenate[TaskContext[Any, Any], P], R]",
-    *,
-    takes_context: Literal[True],
-    backend: str = ...,
-    **options: Unpack[Options],
-) -> BackgroundTask[P, R]: ...
-@overload
-def task(
-    function: Callable[P, R], *, takes_context: Literal[False] = ..., backend: str = ..., **options: Unpack[Options]
-) -> BackgroundTask[P, R]: ...
-@overload
-def task(
-    *, takes_context: Literal[True], backend: str = ..., **options: Unpack[Options]
-) -> "Callable[[Callable[Concatenate[TaskContext[Any, Any], P], R]], BackgroundTask[P, R]]": ...
-@overload
-def task(
-    *, takes_context: Literal[False] = ..., backend: str = ..., **options: Unpack[Options]
-) -> Callable[[Callable[P, R]], BackgroundTask[P, R]]: ...
-def task(function: Any = None, *, takes_context: bool = False, backend: str = "default", **options: Any) -> Any:
-    """Make a module-level function, `def` or `async def`, into a task."""
-    if "run_after" in options:
-        raise InvalidOption("run_after cannot be set in the decorator. Use .using(run_after=...).")
-    items = tuple(parse_options(options).items())
-
-    def decorate(func: Callable[..., Any]) -> BackgroundTask[..., Any]:
-        return BackgroundTask(func=func, backend=backend, takes_context=takes_context, options=items)
-
-    return decorate if function is None else decorate(function)
 
 
 def get_backend(alias: str) -> BaseTaskBackend:

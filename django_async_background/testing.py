@@ -5,7 +5,7 @@ import time
 from contextvars import Context
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import control
 from .compat import TaskResult, TaskResultStatus
@@ -19,8 +19,10 @@ from .results import moment, stored_result
 from .running import Run
 from .store import browse
 from .store.base import Wanted, WorkerInfo
-from .store.sqlite import SqliteStore
 from .worker.execution import call_here, execute
+
+if TYPE_CHECKING:
+    from .store.sqlite import SqliteStore
 
 __all__ = ["Enqueued", "JobFailed", "drain", "enqueued"]
 
@@ -65,7 +67,9 @@ def enqueued(task: Any = None) -> list[Enqueued]:
 
 def drain(*, raise_failures: bool = False, max_runs: int = 10_000) -> "list[TaskResult[..., Any]]":
     """Run jobs until none is left, skipping ahead over delays and backoffs. Returns their results, as first run."""
-    store = get_store()
+    store = get_store()  # which says so on a system that the import below does not support
+    from .store.sqlite import SqliteStore
+
     if not isinstance(store, SqliteStore) or not (seat := store.take_seat(_as_worker())):
         raise RuntimeError("drain() works on the queue that a test gets by itself, and not from inside a job.")
     ran: dict[str, None] = {}
@@ -104,7 +108,7 @@ def _run(job: ClaimedJob) -> Outcome:
     return execute(find_queued_task(job.task), Run(job, lambda run: None), call_here)
 
 
-def _skip_ahead(store: SqliteStore, seconds: float) -> None:
+def _skip_ahead(store: "SqliteStore", seconds: float) -> None:
     ahead = store.clock() - time.time() + seconds + 0.001
     store.clock = lambda: time.time() + ahead
 

@@ -41,6 +41,7 @@ class Worker:
     memory: int | None  # resident bytes
     silence: float | None  # seconds that its event loop is overdue
     problems: tuple[str, ...] = ()  # registry entries that it had to disable
+    settings: str | None = None  # its settings module
 
     @property
     def alive(self) -> bool:

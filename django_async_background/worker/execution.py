@@ -98,7 +98,7 @@ def _returned(run: Run, result: "TaskResult[..., Any]", value: object) -> Outcom
     try:
         returned = None if value is None else encode_result(value)
     except TypeError as error:
-        raise _Unstorable from error
+        raise _Unstorable(error) from error
     job, seconds = run.job, run.seconds
     results.finish(result, results.SUCCESSFUL, job.started + seconds, returned)
     return Outcome(job, State.SUCCEEDED, Ending.SUCCEEDED, seconds, returned, None, None, None, None, run.progress)

@@ -134,7 +134,7 @@ class Slots:
             logger.error("Job %s has failed without running: %s", job.id, error)
         elif job.task not in self._unknown:
             self._unknown.add(job.task)
-            logger.warning("Job %s waits for a worker that has its code: %s", job.id, error)
+            logger.warning("Job %s waits for a worker that has its code: %s (New code? Restart it.)", job.id, error)
         return outcome
 
 

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 import psutil
+from django.conf import settings
 
 from ..config.queue import get_store
 from ..config.settings import get_settings
@@ -100,6 +101,7 @@ class Worker:
                 coroutines=config.coroutines,
                 schedules=config.schedules and not self._burst,
                 problems=scheduler.problems,
+                settings=settings.SETTINGS_MODULE,
             )
             if seat := self._store.take_seat(info):
                 logs.set_worker(number)
@@ -175,6 +177,7 @@ class Worker:
         schedules = ("none in a burst",) if self._burst else scheduler.descriptions or ("none",)
         lines = [
             f"Worker {info.number} started (pid {info.pid})",
+            f"  Settings:  {info.settings or 'configured in code'}",
             f"  Queue:     {self._store.location}",
             f"  Queues:    {queues}",
             f"  Slots:     {info.threads} threads, {info.coroutines} coroutines",

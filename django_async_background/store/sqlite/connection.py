@@ -52,7 +52,8 @@ class Connection:
             self.db.set_wal_hook(self._note_frames)
             for suffix in ("wal", "shm"):
                 files.share(files.sibling(path, suffix))
-            self._wal = os.open(self.db.filename_wal, os.O_RDWR)
+            self._wal_path = self.db.filename_wal
+            self._wal = os.open(self._wal_path, os.O_RDWR)
         except BaseException:
             self.db.close(True)
             raise
@@ -68,7 +69,8 @@ class Connection:
     def is_stale(self) -> bool:
         """Whether the file was deleted or replaced. SQLite would go on writing to the old one."""
         try:
-            return os.stat(self._path).st_ino != self.inode or not os.fstat(self._wal).st_nlink
+            # Not a stat of the WAL: on Linux that makes the next write stamp its inode, and the sync a third slower.
+            return os.stat(self._path).st_ino != self.inode or not os.access(self._wal_path, os.F_OK)
         except FileNotFoundError:
             return True
 
@@ -143,7 +145,7 @@ def explain(error: apsw.Error | OSError, path: Path) -> QueueError:
             f"The queue {path} is corrupt or is no SQLite file ({error}). It has been left as it is. "
             "Stop the workers and the site, move it aside with its -wal and -shm files, and restore a backup."
         )
-    if path.is_dir():
+    if os.path.isdir(path):  # which, unlike Path.is_dir, does not raise when the folder is closed to this user
         return QueueError(f"The queue's path {path} is a folder. Name a file, such as {path / 'queue.sqlite3'}.")
     if problem := files.access_problem(path):
         return QueueError(problem)

@@ -1,5 +1,6 @@
 """Each worker's datagram socket. A wake-up is a hint: it never blocks and never raises."""
 
+import errno
 import json
 import os
 import select
@@ -88,10 +89,9 @@ class Ringer:
                 for worker, peer in list(unasked):
                     try:
                         mine = stack.enter_context(_send_return_socket(peer))
-                    except BlockingIOError:
-                        continue
-                    except OSError:
-                        pass
+                    except OSError as error:
+                        if error.errno in (errno.EAGAIN, errno.ENOBUFS):  # how Linux and macOS say that it is full
+                            continue
                     else:
                         awaited[mine.fileno()] = worker.number, mine
                         poller.register(mine, select.POLLIN)
