@@ -99,20 +99,25 @@ class Consumer:
 
     def run(self) -> None:
         """Returns only when every job has really ended, since until then the seat must stay taken."""
+        self._seat.watch(self._abandon)
         try:
             while self._turn():
                 self._sleep()
         except Exception as error:
-            logger.error("The worker has to stop: %s", error, exc_info=not isinstance(error, SeatLost))
-            self._exit = Exit.FAILED
-            self._slots.stop_all()
-            self._end()
+            self._abandon(error)
             while len(self._slots.finished) + len(self._unstored) < len(self._slots.runs):
                 time.sleep(0.05)
         self._slots.close()
         self._seat.close()
         self._bell.close()
         self._bell_pull.close()
+        self._end()
+
+    def _abandon(self, error: Exception) -> None:
+        """Also from the seat's own thread, while this one waits for a queue that does not answer."""
+        logger.error("The worker has to stop: %s", error, exc_info=not isinstance(error, SeatLost))
+        self._exit = Exit.FAILED
+        self._slots.stop_all()
         self._end()
 
     def _turn(self) -> bool:

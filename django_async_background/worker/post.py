@@ -26,6 +26,7 @@ class Post:
     def __init__(self, choice: int | str, launch: Callable[[Role], Process]) -> None:
         self.choice = choice  # a number, or "auto"
         self.number: int | None = None  # the one that the process has taken
+        self.last_seated: tuple[int, int] | None = None  # the number and pid of the latest to have died with one
         self.process: Process | None = None
         self.link: socket.socket | None = None
         self.has_started = False
@@ -50,9 +51,10 @@ class Post:
         self.link, theirs = link.pair()
         their_line, self._lifeline = processes.lifeline()
         self._details, self.number, self.failure, self.told_to_stop = details, None, None, False
+        own = {"number": self.choice, "predecessor": self.last_seated}
         with theirs, FileIO(their_line):
             self.process = self._launch(
-                Role("worker", [their_line, theirs.fileno()], {**details, "number": self.choice})
+                Role("worker", [their_line, theirs.fileno()], {**details, **own})
             )
         self._began = time.monotonic()
         self.due = self._began + _START_TIME
@@ -96,8 +98,10 @@ class Post:
         if self.process is None or (code := self.process.reap()) is None:
             return None
         self.process.kill_group()
-        self.process = None
+        pid, self.process = self.process.pid, None
         self.listen()
+        if self.number:
+            self.last_seated = self.number, pid
         for child in self._children:
             child.send(signal.SIGKILL)
             child.kill_group()

@@ -11,6 +11,7 @@ from typing import NoReturn
 from django.core.exceptions import ImproperlyConfigured
 from setproctitle import setproctitle
 
+from ..config.queue import get_store
 from ..config.settings import get_settings
 from ..exceptions import QueueError
 from ..forks import private
@@ -66,6 +67,8 @@ def _be_worker(role: Role) -> Exit:
     try:
         fleet = get_settings().workers.with_flags(**details["flags"])
         numbers = fleet.candidates(details["number"], burst=details["burst"])
+        if details["predecessor"]:
+            get_store().bury(*details["predecessor"])
         worker = Worker(fleet, numbers, host, burst=details["burst"], starting=details["starting"])
         for number in processes.STOP_SIGNALS:
             # A repeat changes nothing: systemd signals this process too, and then so does the supervisor.

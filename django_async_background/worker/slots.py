@@ -108,7 +108,7 @@ class Slots:
         return bool(self._stuck_at)
 
     def stop_all(self) -> None:
-        for run in self.runs.values():
+        for run in list(self.runs.values()):  # a copy, as the seat's thread may call this
             run.stop(Ending.INTERRUPTED)
 
     def close(self) -> None:

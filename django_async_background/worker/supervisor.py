@@ -119,13 +119,14 @@ class Supervisor:
             logger.error("%s has ended: %s. Restarting it in %.1f s.", post, cause.rstrip("."), wait)
             post.due = time.monotonic() + wait
         # A successor that starts at once does this itself, and can send Django's signals.
-        if post.number and (post.told_to_stop or self._is_stopping or post.due > time.monotonic()):
-            self._put_back_jobs(post.number, Ending.INTERRUPTED if post.told_to_stop else None)
+        if post.number and post.last_seated and (post.told_to_stop or self._is_stopping or post.due > time.monotonic()):
+            self._put_back_jobs(*post.last_seated, Ending.INTERRUPTED if post.told_to_stop else None)
 
     @staticmethod
-    def _put_back_jobs(number: int, ending: Ending | None) -> None:
+    def _put_back_jobs(number: int, pid: int, ending: Ending | None) -> None:
         store = get_store()
         try:
+            store.bury(number, pid)
             for outcome in recover(store, number, unless_told=ending):
                 report_cut_off(None, outcome)
         except QueueError as error:
