@@ -2,12 +2,14 @@
 
 from ..jobs import Attempt, Ending, Job, Progress, State
 from ..store.browse import Page
+from ..store.transfer import Moved
 from .advice import warnings
 from .backups import backup
 from .diagnosis import Health, health
 from .job_actions import cancel, delete, pause, prune, resume, retry, run_now
 from .job_context import Matches, Obstacle, count_matches, dependents, failure_groups, parents, why_waiting
 from .job_details import counts, job, jobs
+from .move import move
 from .queue_status import Queue, queues
 from .schedules import (
     InvalidSchedule,
@@ -32,6 +34,7 @@ __all__ = [
     "InvalidSchedule",
     "Job",
     "Matches",
+    "Moved",
     "Obstacle",
     "Page",
     "Progress",
@@ -53,6 +56,7 @@ __all__ = [
     "history",
     "job",
     "jobs",
+    "move",
     "parents",
     "pause",
     "pause_schedule",

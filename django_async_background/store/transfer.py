@@ -2,9 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from ..exceptions import QueueError
@@ -13,7 +10,6 @@ from . import workers
 from .base import Row, Store, Transaction
 from .schedules import ScheduleState
 from .sql import BATCH, placeholders
-from .sqlite import SqliteStore
 
 _JOB_COLUMNS = """seq, id, fold_key, state, task, lane, priority, enqueued, due, started, finished, worker, claim,
     attempts, failures, losses, cancelling, parting, linked, regardless, run_after, gate, max_running, rate, period,
@@ -48,6 +44,8 @@ _RECOUNT_GATES = """UPDATE gates SET check_at = 0,
 
 
 class Moved(NamedTuple):
+    source: str
+    target: str
     jobs: dict[State, int]
     already_there: int  # jobs that an interrupted move had carried over
     attempts: int
@@ -59,7 +57,10 @@ def move(source: Store, target: Store, on_batch: Callable[[int], object] = lambd
 
     def fill(taking: Transaction, giving: Transaction) -> Moved:
         _refuse_live_workers(target)
-        return _copy(giving, taking, on_batch)
+        arrived, already_there = copy(giving, taking, on_batch)
+        [(schedules,)] = giving.run("SELECT count(*) FROM schedules")
+        jobs = {state: arrived[state] for state in State}
+        return Moved(source.location, target.location, jobs, already_there, arrived["attempts"], schedules)
 
     def empty(giving: Transaction) -> Moved:
         _refuse_live_workers(source)
@@ -71,23 +72,13 @@ def move(source: Store, target: Store, on_batch: Callable[[int], object] = lambd
     return source.alone(empty)
 
 
-def copy_to_new_file(snapshot: Transaction, path: Path) -> None:
-    """The file appears only when it is complete."""
-    with TemporaryDirectory(dir=path.parent, prefix=f".{path.name}-") as folder:
-        draft = Path(folder, "queue.sqlite3")
-        with closing(SqliteStore(draft)) as store:
-            store.alone(lambda taking: _copy(snapshot, taking, lambda jobs: None))
-        draft.chmod(0o600)
-        path.touch(exist_ok=False)
-        draft.replace(path)
-
-
 def _refuse_live_workers(store: Store) -> None:
     if live := [str(worker.number) for worker in workers.recorded(store) if store.is_alive(worker.number)]:
         raise QueueError(f"{store.location} has live workers ({', '.join(live)}). Stop them, and move again.")
 
 
-def _copy(source: Transaction, target: Transaction, on_batch: Callable[[int], object]) -> Moved:
+def copy(source: Transaction, target: Transaction, on_batch: Callable[[int], object]) -> tuple[Counter[str], int]:
+    """Returns the census of what arrived, and how many jobs the target had already."""
     before, passed_over, seen = _census(target), Counter[str](), 0
     [(shift,)] = target.run("SELECT coalesce(max(seq), 0) FROM jobs")
     for jobs in _job_batches(source):
@@ -121,8 +112,7 @@ def _copy(source: Transaction, target: Transaction, on_batch: Callable[[int], ob
     owed, arrived = _census(source) - passed_over, _census(target) - before
     if arrived != owed:
         raise QueueError(f"The copy has {dict(arrived)} where it should have {dict(owed)}. Nothing was changed.")
-    [(schedules,)] = source.run("SELECT count(*) FROM schedules")
-    return Moved({state: arrived[state] for state in State}, already_there, arrived["attempts"], schedules)
+    return arrived, already_there
 
 
 def _job_batches(source: Transaction) -> Iterator[list[Row]]:

@@ -4,6 +4,7 @@ from .actions import Cancel, Delete, Retry, Run
 from .base import Subcommand
 from .health import Health
 from .jobs import Jobs, Show
+from .move import Move
 from .pausing import Pause, Resume
 from .schedules import Schedules
 from .status import Status
@@ -23,4 +24,5 @@ SUBCOMMANDS: tuple[type[Subcommand], ...] = (
     Run,
     Prune,
     Backup,
+    Move,
 )

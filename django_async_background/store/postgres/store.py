@@ -1,12 +1,14 @@
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, TypeVar
 
 from ...exceptions import QueueError
 from ...jobs import NewJob, Outcome
 from .. import reports, transfer, workers
 from ..base import Params, Row, Seat, Store, Tick, Transaction, Vitals, WorkerInfo
+from ..sqlite import SqliteStore
 from . import channels, portable
 from .address import Address, Timeouts
 from .connection import Connection
@@ -62,7 +64,7 @@ class PostgresStore(Store):
         return int(changed)
 
     def alone(self, work: Callable[[Transaction], _T]) -> _T:
-        return self.pool.use(_transact, _ALONE, work, _COMMIT_ALONE)
+        return self.pool.use(lambda connection: _transact(connection, _ALONE, work, _COMMIT_ALONE))
 
     def wake(self) -> None:
         with suppress(QueueError):
@@ -93,13 +95,18 @@ class PostgresStore(Store):
         return False  # Autovacuum does it.
 
     def backup(self, target: Path) -> None:
-        """The copy is a SQLite queue, which `move` can bring back."""
-        self.pool.use(
-            _transact,
-            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY",
-            lambda snapshot: transfer.copy_to_new_file(snapshot, target),
-            "COMMIT",
-        )
+        """The copy is a SQLite queue, which `move` can bring back. It appears only when it is complete."""
+        with TemporaryDirectory(dir=target.parent, prefix=f".{target.name}-") as folder:
+            draft = Path(folder, "queue.sqlite3")
+            with closing(SqliteStore(draft)) as file:
+
+                def copy(snapshot: Transaction) -> None:
+                    file.alone(lambda taking: transfer.copy(snapshot, taking, lambda jobs: None))
+
+                self.pool.use(_transact, "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY", copy, "COMMIT")
+            draft.chmod(0o600)
+            target.touch(exist_ok=False)
+            draft.replace(target)
 
     def close(self) -> None:
         self.pool.close()

@@ -36,11 +36,12 @@ BEGIN
     END IF;
 
     -- A claim clears the key, so this finds nothing if it has had to wait for one.
-    SELECT seq, id, priority, due, run_after INTO _twin FROM jobs WHERE fold_key = _flow ->> 'fold_key' FOR UPDATE;
+    SELECT seq, id, priority, due, coalesce(run_after, enqueued) AS first_due INTO _twin
+    FROM jobs WHERE fold_key = _flow ->> 'fold_key' FOR UPDATE;
     IF FOUND THEN
         INSERT INTO aliases VALUES (_id, _twin.seq);
         IF _longest_delay IS NOT NULL THEN
-            _due := least(_due, _twin.run_after + _longest_delay);
+            _due := least(_due, _twin.first_due + _longest_delay);
             UPDATE jobs SET priority = greatest(priority, _priority), due = _due, payload = _job ->> 5,
                 state = CASE WHEN _due > _now THEN 'scheduled' ELSE state END
             WHERE seq = _twin.seq;

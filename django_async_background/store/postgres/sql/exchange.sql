@@ -1,36 +1,38 @@
 -- A worker's one call: store its outcomes, move on what has come due, and claim for its free slots.
 
 -- The best jobs of one lane that nobody else is claiming. Only a holder of `lock_flow` may take `_gated` ones.
-CREATE FUNCTION claim_from_lane(
-    _lane text, _slots integer, _gated boolean, _worker integer, _claim bigint, _now float8,
-    OUT _claimed bigint[], OUT _drained boolean
-) LANGUAGE plpgsql AS $$
-DECLARE
-    _job record;
+CREATE FUNCTION lock_best(_lane text, _slots integer, _gated boolean) RETURNS bigint[] LANGUAGE plpgsql AS $$
 BEGIN
-    _claimed := ARRAY(
+    RETURN ARRAY(
         SELECT seq FROM jobs WHERE state = 'ready' AND lane = _lane AND (_gated OR gate IS NULL)
         ORDER BY rank, due, seq LIMIT _slots FOR UPDATE SKIP LOCKED
     );
-    _drained := cardinality(_claimed) < _slots;
+END $$;
+
+-- Returns those that their gates let through.
+CREATE FUNCTION start_jobs(_seqs bigint[], _gated boolean, _worker integer, _claim bigint, _now float8)
+RETURNS bigint[] LANGUAGE plpgsql AS $$
+DECLARE
+    _job record;
+BEGIN
     UPDATE jobs SET state = 'running', started = _now, worker = _worker, claim = _claim, fold_key = NULL, progress = NULL
-    WHERE seq = ANY (_claimed) AND gate IS NULL;
+    WHERE seq = ANY (_seqs) AND gate IS NULL;
     IF NOT _gated THEN
-        RETURN;
+        RETURN _seqs;
     END IF;
 
     -- One at a time, since each takes some of its gate's room.
-    FOR _job IN SELECT seq, gate FROM jobs WHERE seq = ANY (_claimed) ORDER BY rank, due, seq LOOP
-        CONTINUE WHEN _job.gate IS NULL;
+    FOR _job IN SELECT seq, gate FROM jobs WHERE seq = ANY (_seqs) AND gate IS NOT NULL ORDER BY rank, due, seq LOOP
         IF (SELECT room FROM gates WHERE name = _job.gate) = 0 THEN
             UPDATE jobs SET state = 'held' WHERE seq = _job.seq;
-            _claimed := array_remove(_claimed, _job.seq);
+            _seqs := array_remove(_seqs, _job.seq);
         ELSE
             UPDATE jobs SET state = 'running', started = _now, worker = _worker, claim = _claim, fold_key = NULL,
                 progress = NULL
             WHERE seq = _job.seq;
         END IF;
     END LOOP;
+    RETURN _seqs;
 END $$;
 
 -- Works out each lane's share before it locks any job. A job that was locked and then left would be hidden from a
@@ -39,10 +41,15 @@ CREATE FUNCTION claim(_lanes text[], _slots integer, _gated boolean, _worker int
 RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
     _claimed bigint[] := '{}';
+    _round bigint[];
+    _locked bigint[];
     _share record;
-    _got record;
 BEGIN
-    WHILE _slots > 0 AND cardinality(_lanes) > 1 LOOP
+    WHILE _slots > 0 AND cardinality(_lanes) > 0 LOOP
+        IF cardinality(_lanes) = 1 THEN
+            RETURN _claimed || start_jobs(lock_best(_lanes[1], _slots, _gated), _gated, _worker, _claim, _now);
+        END IF;
+        _round := '{}';
         FOR _share IN
             SELECT lane, count(*)::integer AS slots FROM (
                 SELECT lane FROM unnest(_lanes) AS open, LATERAL (
@@ -51,21 +58,17 @@ BEGIN
                 ) AS heads ORDER BY rank, due, seq LIMIT _slots
             ) AS best GROUP BY lane
         LOOP
-            _got := claim_from_lane(_share.lane, _share.slots, _gated, _worker, _claim, _now);
-            _claimed := _claimed || _got._claimed;
-            _slots := _slots - cardinality(_got._claimed);
-            IF _got._drained THEN
+            _locked := lock_best(_share.lane, _share.slots, _gated);
+            _round := _round || _locked;
+            IF cardinality(_locked) < _share.slots THEN
                 _lanes := array_remove(_lanes, _share.lane);
             END IF;
         END LOOP;
-        IF NOT FOUND THEN
-            RETURN _claimed;
-        END IF;
+        EXIT WHEN NOT FOUND;
+        _round := start_jobs(_round, _gated, _worker, _claim, _now);
+        _claimed := _claimed || _round;
+        _slots := _slots - cardinality(_round);
     END LOOP;
-    IF _slots > 0 AND cardinality(_lanes) = 1 THEN
-        _got := claim_from_lane(_lanes[1], _slots, _gated, _worker, _claim, _now);
-        _claimed := _claimed || _got._claimed;
-    END IF;
     RETURN _claimed;
 END $$;
 
