@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from asgiref.sync import async_to_sync
+from asgiref.sync import async_to_sync, sync_to_async
 
 from .. import outcomes, results
 from ..backend import BackgroundBackend
@@ -140,6 +140,7 @@ def _send_finished(result: "TaskResult[..., Any]") -> None:
 
 async def _asend_finished(result: "TaskResult[..., Any]") -> None:
     if result.finished_at and may_block(signals.task_finished, BackgroundBackend):
-        await signals.task_finished.asend_robust(BackgroundBackend, task_result=result)
+        # Not `asend`, which on Django 5.2 hides the exception from the receiver that logs its traceback.
+        await sync_to_async(_send_finished)(result)
     else:
         _send_finished(result)

@@ -20,8 +20,7 @@ class Site(Project):
         super().__init__(folder, settings)
         for name in ("manage.py", "project_settings.py"):
             (folder / name).unlink()
-        for name in ("DJANGO_SETTINGS_MODULE", "PYTHONPATH"):
-            del self.environment[name]
+        del self.environment["DJANGO_SETTINGS_MODULE"]
         assert self.spawn(sys.executable, "-m", *starter, "mysite", ".").wait() == 0
         self.settings_file = settings_file
         self.write("mysite/tasks.py", TASKS)

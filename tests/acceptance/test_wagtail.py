@@ -1,7 +1,5 @@
 import sys
 
-from tests.harness import ROOT
-
 
 def test_wagtail_works_unchanged_beside_a_worker(new_site):
     site = new_site(("wagtail.bin.wagtail", "start"), "mysite/settings/dev.py")
@@ -10,7 +8,7 @@ def test_wagtail_works_unchanged_beside_a_worker(new_site):
     assert site.spawn(sys.executable, "manage.py", "migrate").process.wait(100) == 0
     worker = site.start()
 
-    editor = site.shell("from tests.acceptance.wagtail_editor import main; main()", "--pythonpath", ROOT)
+    editor = site.shell("from tests.acceptance.wagtail_editor import main; main()")
 
     assert editor.returncode == 0
     assert worker.stop() == 0
