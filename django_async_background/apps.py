@@ -12,6 +12,7 @@ from django.utils.translation import gettext_lazy as _
 from . import hints, lookup, results, tasks
 from .config import queue
 from .config.registry import get_registry
+from .config.runtime import read_runtime_entry
 from .config.settings import get_settings
 from .enqueueing import databases, plans
 
@@ -56,5 +57,6 @@ def _forget_settings(setting: str, **_: Any) -> None:
         queue.forget_settings()
         tasks.forget_backends()
         results.forget_zone()
-        for cached in (get_settings, get_registry, plans.get_plan, lookup.find_task, lookup.find_queued_task):
+        tasks_by_name = lookup.find_task, lookup.find_queued_task
+        for cached in (get_settings, get_registry, read_runtime_entry, plans.get_plan, *tasks_by_name):
             cached.cache_clear()

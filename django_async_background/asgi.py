@@ -63,7 +63,7 @@ class _Embedded:
     async def stop(self) -> None:
         self._stopping = True
         if self._worker and self.task:
-            from .worker.consumer import LAST_WAIT
+            from .worker.departure import LAST_WAIT
 
             self._worker.stop()
             await asyncio.wait([self.task], timeout=get_settings().grace + LAST_WAIT + 0.25)

@@ -31,6 +31,10 @@ class SeatLost(QueueError):
     """The queue no longer counts this worker as alive, so its jobs must stop at once."""
 
 
+class WorkerFailed(Exception):
+    """A worker could not start, or had to stop and has no supervisor."""
+
+
 # Raised by a job.
 
 

@@ -1,7 +1,7 @@
 """Arguments and results as they may be shown, with the values of secret-looking names hidden."""
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from . import payload
@@ -25,6 +25,10 @@ _PUNCTUATION = re.compile(r"[\W_]+")
 _NAME = re.compile(r"[\w.-]{1,100}")
 _URL_PASSWORD = re.compile(r"(://[^/:@\s]{0,200}:)[^/\s]{1,200}(?=@)")
 _URL_PARAMETER = re.compile(r"(?<=[?&])([\w.-]{1,100})=[^?&\s]*")
+# 'token': 'x' and token='x'. A message may have been cut off before the closing quote.
+_NAMED_TEXT = re.compile(
+    r"""(?<![\w-])(?P<lead>(?P<name>[\w-]{1,100})(?:['"]: ?|=)b?(['"]))(?P<value>(?:\\.|(?!\3).)*)"""
+)
 
 
 def masked_arguments(job: Job) -> list[tuple[str, Any]]:
@@ -58,12 +62,20 @@ def masked(value: Any) -> Any:
     return value
 
 
+def masked_error(text: str | None) -> str:
+    """Errors often quote the arguments that caused them."""
+    text = _NAMED_TEXT.sub(lambda found: found["lead"] + _under(found["name"], found["value"]), text or "")
+    return "".join(map(_masked_text, re.split(r"(\s+)", text)))
+
+
 def _under(name: str, value: Any) -> Any:
     return MASK if _is_secret(name) else masked(value)
 
 
 def _masked_text(text: str) -> str:
     name, equals, _ = text.partition("=")
+    if not equals and "@" not in text:
+        return text
     if equals and _NAME.fullmatch(name) and _is_secret(name):
         return f"{name}={MASK}"
     text = _URL_PASSWORD.sub(rf"\1{MASK}", text)
@@ -76,7 +88,12 @@ def _names_the_next(item: Any, is_pair: bool) -> bool:
 
 
 def _is_secret(name: str) -> bool:
-    if _secret_parts(get_settings().secret_names).search(_squeeze(name)):
+    return _looks_secret(name, get_settings().secret_names)
+
+
+@lru_cache(maxsize=1024)
+def _looks_secret(name: str, extra: tuple[str, ...]) -> bool:
+    if _secret_parts(extra).search(_squeeze(name)):
         return True
     return not _WORDS.isdisjoint(map(str.lower, _WORD.findall(name)))
 

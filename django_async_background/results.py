@@ -29,7 +29,7 @@ _STATUSES = {
 
 
 # A class can be swapped only for one with the same layout, and the backport's is generic.
-_Base: Any = Generic[TypeVar("T")] if Generic in TaskResult.__mro__ else object  # type: ignore[misc,comparison-overlap,unused-ignore]
+_Base: Any = Generic[TypeVar("T")] if Generic in TaskResult.__mro__ else object  # type: ignore[index,unused-ignore]
 
 
 class _Draft(_Base):  # type: ignore[misc]

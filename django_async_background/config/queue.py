@@ -70,8 +70,10 @@ def is_test_run() -> bool:
     if _pytest_is_running:
         return True
     utilities = sys.modules.get("django.test.utils")
-    # The command is noticed too, for code that enqueues before the runner has set up.
-    return hasattr(getattr(utilities, "_TestState", None), "saved_data") or sys.argv[1:2] == ["test"]
+    if hasattr(getattr(utilities, "_TestState", None), "saved_data"):
+        return True
+    # For code that enqueues before the runner has set up. To any other program, "test" is just an argument.
+    return sys.argv[1:2] == ["test"] and sys.argv[0].endswith(("manage.py", "django-admin", "django/__main__.py"))
 
 
 @cache

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from ..exceptions import UnknownTask
@@ -13,6 +14,7 @@ from .registry import get_registry
 from .settings import get_settings
 
 
+@lru_cache(maxsize=16384)
 def read_runtime_entry(name: str, definition: str, find_task: Callable[[str], Any]) -> Entry | list[Problem]:
     try:
         fields = json.loads(definition)

@@ -25,6 +25,7 @@ from ..policy import Backoff, Duration, Options
 from ..schedule import home, upcoming
 from ..store import schedules as stored
 from ..store.base import Tick
+from .worker_status import live_workers
 
 MAX_NEXT = 1000
 _LAST_DAY = 253402128000  # that a datetime can hold
@@ -83,7 +84,7 @@ def schedules(
     known = schedule_names() if names is None else sorted(set(names).intersection(schedule_names()))
     page = known[offset:][:limit]
     states, now = stored.states(get_store(), page), time.time()
-    schedulers = get_settings().workers.schedulers
+    schedulers = _schedulers()
     after = start.timestamp() if start else now
     return [
         _schedule(states.get(name) or stored.ScheduleState(name), schedulers, next, after, now)
@@ -145,7 +146,7 @@ def run_schedule(name: str) -> str:
     """Enqueue one run of any entry now, even if it is paused or still running, and return the job's id."""
     store = get_store()
     entry = _valid(_entry(stored.states(store, [name]).get(name) or stored.ScheduleState(name)))
-    preferred = home(name, get_settings().workers.schedulers) if entry.timing else None
+    preferred = home(name, _schedulers()) if entry.timing else None
     prepared = backend.prepare_entry(entry, entry.worker or (-preferred if preferred else ANY_WORKER))
     store.fire([Tick(name, None, time.time(), prepared.job)])
     backend.announce(prepared)
@@ -182,6 +183,12 @@ def _schedule(state: stored.ScheduleState, schedulers: Sequence[int], count: int
         last_tick=None if state.last_tick is None else datetime.fromtimestamp(state.last_tick, entry.zone),
         overdue=overdue,
     )
+
+
+def _schedulers() -> Sequence[int]:
+    """As the newest live worker sees them, since flags change what the settings say."""
+    newest = max(live_workers(), key=lambda worker: worker.started, default=None)
+    return newest.schedulers if newest and newest.schedulers else get_settings().workers.schedulers
 
 
 def _entry(state: stored.ScheduleState) -> Entry | Sequence[Problem]:

@@ -33,6 +33,7 @@ class Worker:
     started: float | None = None
     queues: tuple[str, ...] | None  # None is every queue
     schedules: bool
+    schedulers: tuple[int, ...] = ()  # the workers that it believes to share the schedules
     threads: int
     coroutines: int
     threads_in_use: int

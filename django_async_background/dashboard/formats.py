@@ -1,6 +1,5 @@
 """How the dashboard writes times, numbers, states, errors and addresses."""
 
-import re
 import time
 from datetime import datetime
 from typing import Any
@@ -15,16 +14,12 @@ from django.utils.translation import gettext_lazy as _
 from ..control.advice import RUN
 from ..durations import format_duration
 from ..jobs import Attempt, Job
-from ..masking import masked
+from ..masking import masked_error
 from . import pages
 
 register = template.Library()
 
 _LAST_DAY = 253402128000  # that a datetime can hold in any zone
-# 'token': 'x' and token='x'. A message may have been cut off before the closing quote.
-_NAMED_TEXT = re.compile(
-    r"""(?<![\w-])(?P<lead>(?P<name>[\w-]{1,100})(?:['"]: ?|=)b?(['"]))(?P<value>(?:\\.|(?!\3).)*)"""
-)
 
 _LABELS = {
     "scheduled": _("Scheduled"),
@@ -95,13 +90,7 @@ def last_part(path: str | None) -> str:
     return (path or "").rpartition(".")[2]
 
 
-@register.filter
-def masked_error(text: str | None) -> str:
-    """Errors often quote the arguments that caused them."""
-    text = _NAMED_TEXT.sub(
-        lambda found: found["lead"] + masked({found["name"]: found["value"]})[found["name"]], text or ""
-    )
-    return "".join(masked(word) if "=" in word or "@" in word else word for word in re.split(r"(\s+)", text))
+register.filter(masked_error)
 
 
 @register.filter

@@ -32,6 +32,7 @@ class WorkerInfo:
     threads: int
     coroutines: int
     schedules: bool
+    schedulers: tuple[int, ...] = ()  # the workers that it believes to share the schedules
     problems: tuple[str, ...] = ()  # registry entries that it had to disable
     settings: str | None = None  # its settings module
 

@@ -21,6 +21,7 @@ from ..policy import Spec
 from ..results import AnyTask
 from ..running import UNWIND_TIME, Run
 from . import child, processes
+from .bell import Bell
 from .execution import conclude_for
 from .processes import Process, Role
 
@@ -36,7 +37,7 @@ class _Child:
         mine, theirs = socket.socketpair()
         self._channel = private(Connection(mine.detach()))
         their_line, self._lifeline = processes.lifeline()
-        self._bell, self._bell_pull = (private(each) for each in socket.socketpair())
+        self._bell = Bell()
         self._poller = select.poll()
         for each in (self._channel, self._bell):
             self._poller.register(each.fileno(), select.POLLIN)
@@ -51,7 +52,7 @@ class _Child:
         timeout = Spec.decode(run.job.spec).policy.timeout
         deadline: float | None = time.monotonic() + _START_TIME
         started = told = False
-        run.interrupt = self._ring
+        run.interrupt = self._bell.ring
         try:
             if self._process:
                 self._channel.send(run.job)
@@ -98,8 +99,8 @@ class _Child:
         if self._own:
             with suppress(ChildProcessError):  # A server that reaps all its children got there first.
                 self._own.reap(block=True)
-        for each in (self._channel, self._bell, self._bell_pull):
-            each.close()
+        self._channel.close()
+        self._bell.close()
 
     def _receive(self, deadline: float | None) -> Any:
         """The child's next message, or None if the run was stopped meanwhile."""
@@ -108,14 +109,10 @@ class _Child:
         if self._channel.fileno() in ready:
             return self._channel.recv()
         if ready:
-            self._bell.recv(64)
+            self._bell.hear()
         elif deadline is not None and time.monotonic() >= deadline:
             raise TimeoutError
         return None
-
-    def _ring(self) -> None:
-        with suppress(OSError):
-            self._bell_pull.send(b"!")
 
 
 class Children:

@@ -5,42 +5,27 @@ It has a thread of its own, so no wait for the store ever holds the event loop, 
 
 import logging
 import select
-import socket
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from enum import IntEnum
 from math import inf
 
-import psutil
-
 from ..config.settings import get_settings
-from ..config.workers import WorkerConfig
 from ..exceptions import QueueError, SeatLost
-from ..forks import private
 from ..jobs import Ending, Outcome
-from ..running import PROGRESS_INTERVAL, UNWIND_TIME
+from ..running import PROGRESS_INTERVAL
 from ..store import workers
 from ..store.base import Seat, Store, Vitals, Wanted
-from .children import Children
+from .bell import Bell
+from .departure import Departure, Exit
 from .recovery import StandIn
 from .slots import Slots
 
 logger = logging.getLogger(__name__)
 
-LAST_WAIT = UNWIND_TIME + 0.25  # after the grace period, for what was stopped to be stored
 _STUCK_CHECK = 0.5
 _LONGEST_PAUSE = 2.0
-
-
-class Exit(IntEnum):
-    """Why a worker ended, which is also its process's exit code."""
-
-    STOPPED = 0
-    FAILED = 1
-    REPLACE = 75  # recycled, or stuck
-    WORKED = 76  # a burst that ran jobs
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -52,50 +37,28 @@ class Hooks:
 
 class Consumer:
     def __init__(
-        self,
-        store: Store,
-        seat: Seat,
-        config: WorkerConfig,
-        stand_in: StandIn,
-        children: Children,
-        hooks: Hooks,
-        *,
-        burst: bool,
-        replaceable: bool,
+        self, store: Store, seat: Seat, slots: Slots, bell: Bell, stand_in: StandIn, departure: Departure, hooks: Hooks
     ) -> None:
-        self._store, self._seat, self._config, self._stand_in, self._hooks = store, seat, config, stand_in, hooks
-        self._burst, self._replaceable = burst, replaceable
-        self._settings = get_settings()
-        self._bell, self._bell_pull = (private(each) for each in socket.socketpair())
-        self._rung = False
-        self._slots = Slots(config, children, self.ring)
+        """The slots ring `bell` when they have outcomes or progress."""
+        self._store, self._seat, self._slots, self._bell = store, seat, slots, bell
+        self._stand_in, self._departure, self._hooks = stand_in, departure, hooks
+        self._poll = get_settings().poll
         self._unstored: list[Outcome] = []
-        self._claimed = 0
         self._schedules_version: int | None = None
         self._failures = 0
-        self._stuck: set[str] = set()
-        self._exit: Exit | None = None  # once set, nothing more is claimed
         self._left_word = self._has_ended = False
         # When each duty is next due, on the monotonic clock.
         self._exchange_at = self._progress_at = self._stuck_check_at = self._paused_until = 0.0
-        self._poll_at = time.monotonic() + self._settings.poll
-        self._grace_ends = inf
-
-    def ring(self) -> None:
-        if not self._rung:
-            self._rung = True
-            with suppress(OSError):
-                self._bell_pull.send(b"!")
+        self._poll_at = time.monotonic() + self._poll
 
     def wake(self) -> None:
         self._exchange_at = 0
-        self.ring()
+        self._bell.ring()
 
     def stop(self, grace: float, reason: Exit = Exit.STOPPED) -> None:
         """Safe from any thread and from a signal handler."""
-        self._grace_ends = min(self._grace_ends, time.monotonic() + grace)
-        self._exit = reason if self._exit in (None, Exit.REPLACE) else self._exit
-        self.ring()
+        self._departure.begin(grace, reason)
+        self._bell.ring()
 
     def run(self) -> None:
         """Returns only when every job has really ended, since until then the seat must stay taken."""
@@ -110,30 +73,25 @@ class Consumer:
         self._slots.close()
         self._seat.close()
         self._bell.close()
-        self._bell_pull.close()
         self._end()
 
     def _abandon(self, error: Exception) -> None:
         """Also from the seat's own thread, while this one waits for a queue that does not answer."""
         logger.error("The worker has to stop: %s", error, exc_info=not isinstance(error, SeatLost))
-        self._exit = Exit.FAILED
+        self._departure.begin(0, Exit.FAILED)
         self._slots.stop_all()
         self._end()
 
     def _turn(self) -> bool:
         now = time.monotonic()
         if now >= self._paused_until:
-            try:
+            with self._patience():
                 self._visit_store(now)
-            except SeatLost:
-                raise
-            except QueueError as error:
-                self._pause(error)
-        if self._exit is None:
+        if self._departure.reason is None:
             return True
-        if now >= self._grace_ends:
+        if now >= self._departure.grace_ends:
             self._slots.stop_all()
-        if self._slots.runs and (now >= self._grace_ends + LAST_WAIT or self._slots.runs.keys() <= self._stuck):
+        if self._slots.runs and not self._departure.waits_for(self._slots.runs.keys(), now):
             self._end()
         return bool(self._slots.runs)
 
@@ -141,16 +99,12 @@ class Consumer:
         slots = self._slots
         if now >= self._poll_at:
             self._seat.maintain()
-            self._poll_at, self._exchange_at = now + self._settings.poll, 0
+            self._poll_at, self._exchange_at = now + self._poll, 0
             slots.children.retire()
         if slots.finished or self._unstored or now >= self._exchange_at:
             self._exchange()
-        if self._grace_ends < inf and not self._left_word:
-            jobs = [run.job for run in slots.runs.values() if run.job.id not in self._stuck]
-            workers.leave_word(self._store, jobs, Ending.INTERRUPTED)
-            self._left_word = True
-            if jobs:
-                logger.info("Stopping. %s running jobs have %.0f s to finish.", len(jobs), self._grace_ends - now)
+        if self._departure.grace_ends < inf and not self._left_word:
+            self._leave_word(now)
         if slots.progressed and now >= self._progress_at:
             self._save_progress()
         if slots.has_deadlines and now >= self._stuck_check_at:
@@ -162,11 +116,11 @@ class Consumer:
     def _exchange(self) -> None:
         slots, outcomes = self._slots, self._unstored
         outcomes += [slots.finished.popleft() for _ in range(len(slots.finished))]
-        if outcomes and self._replaceable:
-            self._recycle_if_due()
-        wanted = self._wanted(outcomes)
+        if outcomes:
+            self._departure.note_finished_jobs()
         self._exchange_at = inf
         try:
+            wanted = self._wanted(outcomes)
             answer = self._seat.exchange(outcomes, wanted)
         except QueueError:
             self._exchange_at = 0
@@ -174,7 +128,7 @@ class Consumer:
         self._unstored = []
         slots.release(outcomes)
         slots.start(answer.jobs, self._sync_claims)
-        self._claimed += len(answer.jobs)
+        self._departure.claimed += len(answer.jobs)
         for job_id in answer.cancelling:
             if run := slots.runs.get(job_id):
                 run.stop(Ending.CANCELLED)
@@ -184,31 +138,24 @@ class Consumer:
         # An exchange that brings nothing and wants nothing moves nothing on, and would be due for ever.
         if answer.next_due is not None and (wanted.threads or wanted.coroutines):
             self._exchange_at = min(self._exchange_at, time.monotonic() + answer.next_due)
-        if self._burst and not slots.runs and answer.next_due != 0:
-            self.stop(0, Exit.WORKED if self._claimed else Exit.STOPPED)
+        if not slots.runs and answer.next_due != 0:
+            self._departure.note_idle()
 
     def _wanted(self, outcomes: list[Outcome]) -> Wanted:
-        if self._exit is not None:
+        if not (left := self._departure.claims_left()):
             return Wanted(0, 0, ())
-        freed = sum(outcome.job.lane[0] == "a" for outcome in outcomes)
-        threads = self._slots.free_threads + len(outcomes) - freed
-        coroutines = self._slots.free_coroutines + freed
-        if self._replaceable and self._config.max_jobs:
-            left = max(0, self._config.max_jobs - self._claimed)
-            threads, coroutines = min(threads, left), min(coroutines, left)
-        return Wanted(threads, coroutines, self._stand_in.routes())
+        threads, coroutines = self._slots.free_after(outcomes)
+        return Wanted(min(threads, left), min(coroutines, left), self._stand_in.routes())
 
-    def _recycle_if_due(self) -> None:
-        """Running jobs finish first, however long they take."""
-        config = self._config
-        if self._exit is not None:
-            return
-        if config.max_jobs and self._claimed >= config.max_jobs:
-            logger.info("Recycling after %s jobs.", self._claimed)
-            self._exit = Exit.REPLACE
-        elif config.max_memory and (memory := psutil.Process().memory_info().rss) > config.max_memory:
-            logger.info("Recycling at %s MB.", memory // 2**20)
-            self._exit = Exit.REPLACE
+    def _leave_word(self, now: float) -> None:
+        """At the start of the grace period, so that even a SIGKILL at its end is not held against the jobs."""
+        jobs = [run.job for run in self._slots.runs.values() if run.job.id not in self._departure.stuck]
+        workers.leave_word(self._store, jobs, Ending.INTERRUPTED)
+        self._left_word = True
+        if jobs:
+            logger.info(
+                "Stopping. Running jobs (%s) have %.0f s to finish.", len(jobs), self._departure.grace_ends - now
+            )
 
     def _sync_claims(self) -> bool:
         try:
@@ -228,27 +175,22 @@ class Consumer:
 
     def _give_up_on_stuck_jobs(self, now: float) -> None:
         self._stuck_check_at = now + _STUCK_CHECK
-        if not (stuck := self._slots.find_stuck(now)):
-            return
-        for run in stuck:
-            logger.error(
-                "Job %s (%s) is past its timeout, and blocks the event loop or ignores its cancellation. %s",
-                run.job.id,
-                run.job.task,
-                "The worker will be replaced."
-                if self._replaceable
-                else "Give it process=True so that it can be killed.",
-            )
-        if self._replaceable:
-            self._stuck.update(run.job.id for run in stuck)
-            self.stop(self._settings.grace, Exit.REPLACE)
-        workers.leave_word(self._store, [run.job for run in stuck], Ending.TIMED_OUT)
+        for run in self._slots.find_stuck(now):
+            self._departure.note_stuck(run)
+            workers.leave_word(self._store, [run.job], Ending.TIMED_OUT)
 
-    def _pause(self, error: QueueError) -> None:
-        if not self._failures:
-            logger.error("%s The worker keeps its jobs' outcomes, and will try again.", error)
-        self._failures += 1
-        self._paused_until = time.monotonic() + min(0.025 * 2 ** min(self._failures, 10), _LONGEST_PAUSE)
+    @contextmanager
+    def _patience(self) -> Iterator[None]:
+        """A queue that cannot be reached is tried again after a pause."""
+        try:
+            yield
+        except SeatLost:
+            raise
+        except QueueError as error:
+            if not self._failures:
+                logger.error("%s The worker keeps its jobs' outcomes, and will try again.", error)
+            self._failures += 1
+            self._paused_until = time.monotonic() + min(0.025 * 2 ** min(self._failures, 10), _LONGEST_PAUSE)
 
     def _sleep(self) -> None:
         slots, now = self._slots, time.monotonic()
@@ -260,26 +202,21 @@ class Consumer:
         )
         if self._failures:
             until = self._paused_until
-        if self._grace_ends < inf and not self._has_ended:
-            until = min(until, max(self._grace_ends, now + 0.02))
+        if self._departure.grace_ends < inf and not self._has_ended:
+            until = min(until, max(self._departure.grace_ends, now + 0.02))
         poller = select.poll()
         poller.register(self._bell, select.POLLIN)
         if not self._failures:
             poller.register(self._seat.fileno(), select.POLLIN)
         for descriptor, _ in poller.poll(max(0, until - now) * 1000):
             if descriptor == self._bell.fileno():
-                self._bell.recv(64)
-                self._rung = False
+                self._bell.hear()
             else:
                 self._exchange_at = 0
-                try:
+                with self._patience():
                     self._seat.receive(self._hooks.vitals)
-                except SeatLost:
-                    raise
-                except QueueError as error:
-                    self._pause(error)
 
     def _end(self) -> None:
         if not self._has_ended:
             self._has_ended = True
-            self._hooks.ended(self._exit or Exit.STOPPED)
+            self._hooks.ended(self._departure.reason or Exit.STOPPED)

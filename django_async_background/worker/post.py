@@ -12,7 +12,7 @@ from typing import Any
 
 from ..config.settings import get_settings
 from . import link, processes
-from .consumer import LAST_WAIT
+from .departure import LAST_WAIT
 from .processes import Process, Role
 
 logger = logging.getLogger(__name__)
@@ -53,9 +53,7 @@ class Post:
         self._details, self.number, self.failure, self.told_to_stop = details, None, None, False
         own = {"number": self.choice, "predecessor": self.last_seated}
         with theirs, FileIO(their_line):
-            self.process = self._launch(
-                Role("worker", [their_line, theirs.fileno()], {**details, **own})
-            )
+            self.process = self._launch(Role("worker", [their_line, theirs.fileno()], {**details, **own}))
         self._began = time.monotonic()
         self.due = self._began + _START_TIME
 

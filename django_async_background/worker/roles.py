@@ -17,7 +17,7 @@ from ..exceptions import QueueError
 from ..forks import private
 from . import link, logs, processes
 from .child import ChildLoop
-from .consumer import Exit
+from .departure import Exit
 from .processes import Process, Role
 from .worker import Host, Worker
 

@@ -37,8 +37,8 @@ class Slots:
         self.runs: dict[str, Run] = {}
         self.finished: deque[Outcome] = deque()
         self.progressed: set[Run] = set()
-        self.free_threads = config.threads
-        self.free_coroutines = config.coroutines
+        self._free_threads = config.threads
+        self._free_coroutines = config.coroutines
         self.children = children
         self._hand_in = hand_in
         self._threads = threads.ThreadRunner(config.threads, self.finished.append, self._hand_in_finished)
@@ -56,9 +56,9 @@ class Slots:
         for job in jobs:
             run = self.runs[job.id] = Run(job, self._note_progress)
             if on_loop := job.lane[0] == "a":
-                self.free_coroutines -= 1
+                self._free_coroutines -= 1
             else:
-                self.free_threads -= 1
+                self._free_threads -= 1
             try:
                 task, policy, is_async = self._kind(job.task, job.spec)
             except Exception as error:
@@ -82,14 +82,19 @@ class Slots:
         if for_threads:
             self._threads.start(for_threads)
 
+    def free_after(self, storing: Sequence[Outcome]) -> tuple[int, int]:
+        """The free threads and coroutines once these outcomes are stored."""
+        on_loop = sum(outcome.job.lane[0] == "a" for outcome in storing)
+        return self._free_threads + len(storing) - on_loop, self._free_coroutines + on_loop
+
     def release(self, stored: Sequence[Outcome]) -> None:
         for outcome in stored:
             run = self.runs.pop(outcome.job.id)
             if outcome.job.lane[0] == "a":
-                self.free_coroutines += 1
+                self._free_coroutines += 1
                 self._stuck_at.pop(run, None)
             else:
-                self.free_threads += 1
+                self._free_threads += 1
 
     def find_stuck(self, now: float) -> list[Run]:
         """Async jobs that their timeout has failed to stop. Each is returned once."""

@@ -4,7 +4,6 @@ import logging
 import os
 import select
 import signal
-import socket
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -12,11 +11,11 @@ from math import inf
 from typing import Any
 
 from ..config.queue import get_store
-from ..exceptions import QueueError
-from ..forks import private
+from ..exceptions import QueueError, WorkerFailed
 from ..jobs import Ending
 from . import processes, roles
-from .consumer import Exit
+from .bell import Bell
+from .departure import Exit
 from .execution import report_cut_off
 from .post import Post
 from .processes import Process, Role
@@ -26,10 +25,6 @@ from .reloading import Watcher
 logger = logging.getLogger(__name__)
 
 _RELOAD_CHECK = 0.5
-
-
-class CannotStart(Exception):
-    pass
 
 
 class Supervisor:
@@ -45,18 +40,17 @@ class Supervisor:
         self._signals = 0
         self._failure: str | None = None
         self._burst_found_work = False
-        self._bell, self._bell_pull = (private(each) for each in socket.socketpair())
+        self._bell = Bell()
 
     def run(self) -> None:
-        self._bell_pull.setblocking(False)
-        signal.set_wakeup_fd(self._bell_pull.fileno(), warn_on_full_buffer=False)
+        signal.set_wakeup_fd(self._bell.pull.fileno(), warn_on_full_buffer=False)
         signal.signal(signal.SIGCHLD, lambda *_: None)
         for number in processes.STOP_SIGNALS:
             signal.signal(number, self._on_stop_signal)
         while self._turn():
             self._sleep()
         if self._failure:
-            raise CannotStart(self._failure)
+            raise WorkerFailed(self._failure)
 
     def _on_stop_signal(self, *_: object) -> None:
         self._signals += 1
@@ -158,9 +152,12 @@ class Supervisor:
     def _sleep(self) -> None:
         posts = [post for post in self._posts if post.process or not self._is_stopping]
         until = min(self._watch_at, time.monotonic() + 3600, *(post.due for post in posts))
-        links = [post.link for post in self._posts if post.link]
-        if self._bell in select.select([self._bell, *links], [], [], max(0, until - time.monotonic()))[0]:
-            self._bell.recv(4096)
+        links = [post.link.fileno() for post in self._posts if post.link]
+        if (
+            self._bell.fileno()
+            in select.select([self._bell.fileno(), *links], [], [], max(0, until - time.monotonic()))[0]
+        ):
+            self._bell.hear()
         if 1 < time.monotonic() - until < until:
             # This process was frozen too, with its container perhaps, so the workers' silence means nothing.
             for post in self._posts:

@@ -19,10 +19,13 @@ from ..config.workers import Fleet
 from ..exceptions import QueueBusy
 from ..store.base import Seat, Vitals, WorkerInfo
 from . import logs, processes
+from .bell import Bell
 from .children import Children, Launch
-from .consumer import Consumer, Exit, Hooks
+from .consumer import Consumer, Hooks
+from .departure import Departure, Exit
 from .recovery import StandIn, recover_and_report
 from .scheduler import Scheduler
+from .slots import Slots
 from .upkeep import Upkeep
 
 logger = logging.getLogger(__name__)
@@ -100,6 +103,7 @@ class Worker:
                 threads=config.threads,
                 coroutines=config.coroutines,
                 schedules=config.schedules and not self._burst,
+                schedulers=self._fleet.schedulers,
                 problems=scheduler.problems,
                 settings=settings.SETTINGS_MODULE,
             )
@@ -124,16 +128,11 @@ class Worker:
                 loop.call_soon_threadsafe(lambda: None if ending.done() else ending.set_result(reason))
 
         stand_in = StandIn(self._store, seat.number, self._fleet.schedulers if config.schedules else None)
-        consumer = self._consumer = Consumer(
-            self._store,
-            seat,
-            config,
-            stand_in,
-            Children(self._host.launch, seat.number, seat.keepsake()),
-            Hooks(ended=ended, schedules_changed=scheduler.refresh, vitals=self._vitals),
-            burst=self._burst,
-            replaceable=self._host.replaceable,
-        )
+        bell = Bell()
+        slots = Slots(config, Children(self._host.launch, seat.number, seat.keepsake()), bell.ring)
+        departure = Departure(config, burst=self._burst, replaceable=self._host.replaceable)
+        hooks = Hooks(ended=ended, schedules_changed=scheduler.refresh, vitals=self._vitals)
+        consumer = self._consumer = Consumer(self._store, seat, slots, bell, stand_in, departure, hooks)
         if self._grace is not None:
             consumer.stop(self._grace)
         upkeep = Upkeep(self._store, seat.number, stand_in, consumer.wake)

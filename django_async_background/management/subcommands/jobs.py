@@ -10,7 +10,7 @@ from ...compat import TaskResultDoesNotExist
 from ...config.queue import get_store
 from ...config.workers import parse_slots
 from ...jobs import Attempt, Job
-from ...masking import masked, masked_arguments
+from ...masking import masked, masked_arguments, masked_error
 from ...policy import Spec
 from .arguments import add_filters, checked, filters
 from .base import Options, Report, Subcommand
@@ -92,7 +92,7 @@ def no_such_job(job_id: str) -> str:
 def _summary(job: Job) -> dict[str, Any]:
     return {
         **attributes(job, "id task state priority worker attempt_count cancelling exception"),
-        "error": masked(job.error),
+        "error": job.error and masked_error(job.error),
         "queue": job.lane.queue,
         **{name: moment(seconds) for name, seconds in attributes(job, "enqueued due started finished").items()},
         "progress": job.progress and job.progress._asdict(),
@@ -101,7 +101,7 @@ def _summary(job: Job) -> dict[str, Any]:
 
 def _attempt(attempt: Attempt) -> dict[str, Any]:
     times = {"started": moment(attempt.started), "finished": moment(attempt.finished)}
-    return attempt._asdict() | times | {"traceback": masked(attempt.traceback)}
+    return attempt._asdict() | times | {"traceback": attempt.traceback and masked_error(attempt.traceback)}
 
 
 def _row(job: Mapping[str, Any]) -> Sequence[object]:
