@@ -40,7 +40,7 @@ def upgrade(db: apsw.Connection) -> None:
         return
     if version == 0:
         # The first two cannot be changed once the file is in WAL mode.
-        db.execute("PRAGMA page_size = 4096; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL").fetchall()
+        db.execute("PRAGMA page_size = 2048; PRAGMA auto_vacuum = INCREMENTAL; PRAGMA journal_mode = WAL").fetchall()
         steps = [files(__package__).joinpath(f"sql/{name}.sql").read_text("utf-8") for name in _SCRIPTS]
     else:
         steps = UPGRADES[version - 1 :]

@@ -21,7 +21,8 @@ _INLINE_PAYLOAD = 2000
 _JOB_FIELDS = ", ".join(f"value ->> {index}" for index in range(7))
 _INSERT_PLAIN = "INSERT OR IGNORE INTO jobs (id, task, lane, priority, spec, payload, enqueued, due, state)"
 _ADD_PLAIN_JOB = f"{_INSERT_PLAIN} VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?7, 'ready')"
-_ADD_PLAIN_JOBS = f"{_INSERT_PLAIN} SELECT key, ?1, ?2, ?3, ?4, value, ?5, ?5, 'ready' FROM json_each(?6)"
+_ADD_PLAIN_JOBS = f"{_INSERT_PLAIN} SELECT {_JOB_FIELDS}, value ->> 6, 'ready' FROM jsonb_each(?)"
+_ADD_ALIKE_JOBS = f"{_INSERT_PLAIN} SELECT key, ?1, ?2, ?3, ?4, value, ?5, ?5, 'ready' FROM json_each(?6)"
 _ADD_JOB = "INSERT INTO add_job VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _ADD_JOBS = f"INSERT INTO add_job SELECT {_JOB_FIELDS}, value ->> 7, ?2 FROM jsonb_each(?1)"
 _FIRE = "INSERT INTO fire_tick SELECT value ->> 0, value ->> 1, value ->> 2, value ->> 3, ?2 FROM jsonb_each(?1)"
@@ -46,18 +47,19 @@ class SqliteStore(Store):
         """Plain jobs go straight into the table. The rest need the `add_job` procedure."""
         first = jobs[0]
         if len(jobs) == 1:
-            if first.flow is None and len(first.payload) <= _INLINE_PAYLOAD:
+            if _is_plain(first):
                 return _ADD_PLAIN_JOB, first[:7]
             return _ADD_JOB, (*reports.new_job_row(first), self.clock())
-        shared = first[1:5]
-        if all(job[1:5] == shared and job.flow is None and len(job.payload) <= _INLINE_PAYLOAD for job in jobs):
-            if all(job.enqueued == first.enqueued for job in jobs):
-                return _ADD_PLAIN_JOBS, (
-                    *shared,
-                    first.enqueued,
-                    reports.to_json({job.id: job.payload for job in jobs}),
-                )
-        return _ADD_JOBS, (reports.to_json([reports.new_job_row(job) for job in jobs]), self.clock())
+        if not all(map(_is_plain, jobs)):
+            return _ADD_JOBS, (reports.to_json([reports.new_job_row(job) for job in jobs]), self.clock())
+        shared = first[1:5], first.enqueued
+        if all((job[1:5], job.enqueued) == shared for job in jobs):
+            return _ADD_ALIKE_JOBS, (
+                *first[1:5],
+                first.enqueued,
+                reports.to_json({job.id: job.payload for job in jobs}),
+            )
+        return _ADD_PLAIN_JOBS, (reports.to_json(jobs),)
 
     def _add(self, connection: Connection, sql: str, params: Any, lanes: set[str], durable: bool) -> None:
         connection.run(sql, params)
@@ -152,3 +154,7 @@ class SqliteStore(Store):
 
     def close(self) -> None:
         self.pool.close()
+
+
+def _is_plain(job: NewJob) -> bool:
+    return job.flow is None and len(job.payload) <= _INLINE_PAYLOAD
