@@ -1,0 +1,174 @@
+"""Connections that drop, answers that are lost, and a server that restarts or crashes."""
+
+import select
+import signal
+import sys
+import threading
+from contextlib import closing, suppress
+
+import pytest
+
+from django_async_background.exceptions import QueueError, SeatLost
+from django_async_background.store import workers
+from tests.harness import PATIENCE, wait_until
+from tests.postgres.conftest import SHORT
+from tests.postgres.relay import Relay
+from tests.store.driver import ids, new_job, succeeded, worker_info
+
+TAKE_A_JOB = """
+import signal
+from django_async_background.store.postgres import PostgresStore
+from tests.store.driver import Driver
+queue = Driver(PostgresStore({database!r}))
+queue.claim()
+print("seated")
+signal.pause()
+"""
+
+
+@pytest.fixture
+def relay(postgres_database):
+    with closing(Relay(postgres_database)) as made:
+        yield made
+
+
+def persistently(call):
+    """As a worker does."""
+
+    def attempt():
+        with suppress(QueueError):
+            return [call()]
+
+    return wait_until(attempt)[0]
+
+
+def is_seated(queue):
+    return persistently(lambda: queue.store.read("SELECT is_seated(1)")) == [(True,)]
+
+
+def killed_worker(project, database, queue):
+    queue.add()
+    worker = project.spawn(sys.executable, "-c", TAKE_A_JOB.format(database=database))
+    worker.wait_for("seated")
+    worker.kill()
+    wait_until(lambda: not is_seated(queue))
+    return worker.pid
+
+
+def test_a_number_with_running_jobs_stays_taken_until_its_worker_is_buried(project, postgres_database, queue):
+    pid = killed_worker(project, postgres_database, queue)
+    queue.store.bury(1, pid + 1)
+    assert queue.store.is_alive(1)
+    assert queue.store.take_seat(worker_info(1)) is None
+    queue.store.bury(1, pid)
+    assert not queue.store.is_alive(1)
+    assert queue.seat(1)
+
+
+def test_a_worker_that_is_cut_off_hears_of_it_before_others_take_it_for_dead(
+    relay, postgres_database, open_queue, session
+):
+    cut_off, other = open_queue(relay.database, **SHORT), open_queue(postgres_database, **SHORT)
+    job_id, lost = other.add(), threading.Event()
+    [job] = cut_off.claim()
+    cut_off.seat().watch(lambda error: lost.set())
+    relay.silent = True
+    session.execute(
+        """SELECT pg_terminate_backend(pid) FROM pg_locks JOIN pg_database ON oid = database
+           WHERE locktype = 'advisory' AND datname = current_database()"""
+    )
+    wait_until(lambda: not other.store.is_alive(1))
+    assert lost.is_set()
+    relay.silent = False
+    with pytest.raises(SeatLost):
+        cut_off.exchange(succeeded(job))
+    assert other.states(job_id) == ["running"]
+
+
+def test_a_worker_whose_idle_number_was_taken_meanwhile_claims_nothing(queue, session):
+    queue.seat()
+    session.execute("UPDATE seats SET token = token + 1")
+    job_id = queue.add()
+    with pytest.raises(SeatLost):
+        queue.claim()
+    assert queue.states(job_id) == ["ready"]
+
+
+def test_an_exchange_whose_answer_was_lost_gives_the_same_jobs_and_counts_once(relay, open_queue):
+    queue = open_queue(relay.database)
+    _, second, third = queue.add_many(3)
+    outcome = succeeded(*queue.claim(1))
+    relay.lose_answer_with = second.encode()
+    with pytest.raises(QueueError, match="Lost the connection"):
+        queue.exchange(outcome, threads=1)
+    assert ids(queue.exchange(outcome, threads=1).jobs) == [second]
+    assert ids(queue.claim()) == [third]
+    assert queue.store.read("SELECT count FROM tallies WHERE minute = 0") == [(1,)]
+
+
+def test_a_call_that_gets_no_answer_raises(relay, open_queue):
+    queue = open_queue(relay.database)
+    queue.add()
+    relay.silent = True
+    with pytest.raises(QueueError, match="did not answer in time"):
+        queue.store.pool.use(lambda connection: connection.run("SELECT", timeout=0.05))
+    relay.silent = False
+    assert queue.rows("jobs") == 1
+
+
+def test_a_wake_up_that_arrives_with_an_answer_is_not_lost(queue):
+    seat = queue.seat()
+    queue.store.wake()
+    assert select.select([seat], [], [], PATIENCE)[0]
+    queue.exchange()
+    assert select.select([seat], [], [], 0)[0]
+    seat.receive(None)
+    assert not select.select([seat], [], [], 0)[0]
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGQUIT], ids=["restart", "crash"])
+def test_a_worker_keeps_its_seat_and_its_jobs_while_the_server_restarts(own_server, own_database, open_queue, how):
+    queue, other = open_queue(own_database), open_queue(own_database)
+    done, held = queue.add_many(2)
+    [job] = queue.exchange(succeeded(*queue.claim(1)), threads=1).jobs
+    waiting = queue.add()
+    own_server.stop(how)
+    with pytest.raises(QueueError, match="Cannot connect"):
+        queue.add()
+    own_server.start()
+    assert other.store.is_alive(1)
+    assert other.states(done, held, waiting) == ["succeeded", "running", "ready"]
+    wait_until(lambda: is_seated(other))
+    assert select.select([queue.seat()], [], [], PATIENCE)[0]
+    assert ids(persistently(lambda: queue.exchange(succeeded(job), threads=1)).jobs) == [waiting]
+    wait_until(lambda: other.store.read("SELECT vacant_since FROM seats") == [(None,)])
+
+
+def test_an_enqueue_survives_a_crash_right_after_it(own_server, own_database, open_queue):
+    queue = open_queue(own_database)
+    added = [queue.add(), queue.add(fold_key="k")]
+    own_server.stop(signal.SIGQUIT)
+    own_server.start()
+    assert queue.run() == added
+
+
+def test_a_worker_stops_if_a_promoted_standby_has_not_heard_of_its_claim(queue, session):
+    queue.store.add([new_job()])
+    queue.claim()
+    session.execute("UPDATE jobs SET state = 'ready', claim = NULL")
+    session.execute("SELECT pg_terminate_backend(exchanger, 30000) FROM seats")
+    with pytest.raises(QueueError):
+        queue.exchange()
+    with pytest.raises(SeatLost, match="forgotten"):
+        queue.exchange()
+
+
+def test_an_idle_worker_writes_nothing(queue, session):
+    queue.seat(), queue.seat(2)
+    with session.transaction():
+        tables = session.execute("SELECT string_agg(tablename, ', ') FROM pg_tables WHERE schemaname = 'background'")
+        session.execute(f"LOCK TABLE {tables.fetchone()[0]} IN EXCLUSIVE MODE")  # lets others read, and no more
+        assert queue.exchange(threads=8, coroutines=8).jobs == []
+        queue.seat().maintain()
+        assert [queue.store.is_alive(number) for number in (2, 3)] == [True, False]
+        assert workers.running_counts(queue.store) == {}
