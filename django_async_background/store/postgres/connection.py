@@ -51,7 +51,7 @@ class Connection:
         try:
             self._owner = psycopg.connect(**address.parameters, autocommit=True)
         except psycopg.Error as error:
-            raise QueueError(f"Cannot connect to the queue {address}: {error}") from error
+            raise QueueError(f"Cannot connect to the queue {address}: {_sentence(error)}") from error
         self._pq = self._owner.pgconn
         self._socket = self._pq.socket
         self._pid = os.getpid()
@@ -150,17 +150,18 @@ class Connection:
 
     def _broken(self, error: Exception) -> QueueError:
         self.close()
-        return QueueError(f"Lost the connection to the queue {self._address}: {str(error).strip()}")
+        return QueueError(f"Lost the connection to the queue {self._address}: {_sentence(error)}")
 
     def _refusal(self, result: PGresult) -> QueueError:
         code = result.error_field(pq.DiagnosticField.SQLSTATE)
-        message = (result.error_field(pq.DiagnosticField.MESSAGE_PRIMARY) or result.error_message).decode(
-            errors="replace"
-        )
+        text = result.error_field(pq.DiagnosticField.MESSAGE_PRIMARY) or result.error_message
+        message = _sentence(text.decode(errors="replace"))
         if code == b"BG001":
             return SeatLost(message)
         if code == b"55P03":
             return QueueBusy(f"Another session has kept the queue {self._address} locked for {LOCK_TIMEOUT:.0f} s.")
-        return (Deadlock if code == b"40P01" else QueueError)(
-            f"Cannot use the queue {self._address}: {message.strip()}"
-        )
+        return (Deadlock if code == b"40P01" else QueueError)(f"Cannot use the queue {self._address}: {message}")
+
+
+def _sentence(cause: object) -> str:
+    return " ".join(str(cause).split()).rstrip(".?") + "."
