@@ -3,7 +3,10 @@
 import json
 import os
 import socket
+import sys
+import threading
 from collections.abc import Iterator, Sequence
+from io import FileIO
 from typing import Any
 
 from ..forks import private
@@ -27,6 +30,12 @@ def send(link: socket.socket, kind: str, value: object = None, descriptors: Sequ
     if isinstance(value, str):
         value = value.encode("ascii", "backslashreplace").decode()[: _LONGEST // 2 - 50]
     socket.send_fds(link, [json.dumps([kind, value]).encode()], descriptors)
+    if sys.platform == "darwin":
+        for descriptor in descriptors:
+            # macOS can shut a socket whose sender closes it before it has been received.
+            closer = threading.Timer(1, private(FileIO(os.dup(descriptor))).close)
+            closer.daemon = True
+            closer.start()
 
 
 def receive(link: socket.socket) -> Iterator[tuple[str, Any, list[int]]]:

@@ -5,7 +5,6 @@ import logging
 import os
 import signal
 import socket
-import sys
 from typing import NoReturn
 
 from django.core.exceptions import ImproperlyConfigured
@@ -18,7 +17,7 @@ from ..forks import private
 from . import link, logs, processes
 from .child import ChildLoop
 from .departure import Exit
-from .processes import Process, Role
+from .processes import Role
 from .worker import Host, Worker
 
 logger = logging.getLogger(__name__)
@@ -49,16 +48,9 @@ def _be_worker(role: Role) -> Exit:
         setproctitle(f"runbackground: worker {number or 'on standby'}")
         link.send(supervisor, link.SEATED, number)
 
-    def launch(child: Role) -> Process | None:
-        if sys.platform == "linux":
-            link.send(supervisor, link.CHILD, child.details, child.descriptors)
-            return None
-        # Only Linux forks, and macOS can shut a socket whose sender closes it while it is on its way.
-        return processes.spawn(child._replace(details={**details, **child.details}))
-
     host = Host(
         say=lambda text: print(f"{text}\n" * bool(details["verbosity"]), end="", flush=True),
-        launch=launch,
+        launch=lambda child: link.send(supervisor, link.CHILD, child.details, child.descriptors),
         replaceable=True,
         seated=seated,
         heartbeat=lambda: link.send(supervisor, link.BEAT),
