@@ -17,7 +17,7 @@ UNWIND_TIME = 1.0  # how long a job that was told to stop may take to do so
 class Run:
     """One attempt, while it lasts."""
 
-    __slots__ = ("began", "interrupt", "job", "on_progress", "progress", "stopped_as")
+    __slots__ = ("began", "in_fork", "interrupt", "job", "on_progress", "progress", "stopped_as")
 
     def __init__(self, job: ClaimedJob, on_progress: Callable[["Run"], None]) -> None:
         self.job = job
@@ -26,6 +26,7 @@ class Run:
         self.progress: Progress | None = None
         self.stopped_as: Ending | None = None
         self.interrupt: Callable[[], object] | None = None  # set by a runner that has a way to
+        self.in_fork = False  # true in a process that the job has forked
 
     @property
     def seconds(self) -> float:

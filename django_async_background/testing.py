@@ -2,6 +2,7 @@
 
 import os
 import time
+from collections.abc import Iterator
 from contextvars import Context
 from dataclasses import dataclass
 from datetime import datetime
@@ -11,7 +12,7 @@ from . import control
 from .compat import TaskResult, TaskResultStatus
 from .config.queue import get_store
 from .enqueueing import transactions
-from .jobs import MAX_WORKER_NUMBER, WAITING, ClaimedJob, Outcome, State
+from .jobs import MAX_WORKER_NUMBER, WAITING, ClaimedJob, Job, Outcome, State
 from .lookup import find_queued_task
 from .payload import decode
 from .policy import Spec
@@ -46,9 +47,8 @@ class JobFailed(AssertionError):
 def enqueued(task: Any = None) -> list[Enqueued]:
     """The jobs that are waiting, oldest first: all of them, or those of one task."""
     transactions.release_for_test(get_store())
-    waiting = control.jobs(state=WAITING, task=task, limit=browse.SCAN_LIMIT).jobs
     found = []
-    for job in sorted(waiting, key=lambda job: job.enqueued):
+    for job in sorted(_waiting(task), key=lambda job: job.enqueued):
         args, kwargs = decode(control.job(job.id).payload or "")
         found.append(
             Enqueued(
@@ -102,6 +102,15 @@ def drain(*, raise_failures: bool = False, max_runs: int = 10_000) -> "list[Task
 
 
 _TIMED = (State.SCHEDULED, State.HELD)
+
+
+def _waiting(task: Any) -> Iterator[Job]:
+    cursor = None
+    while True:
+        jobs, cursor = control.jobs(state=WAITING, task=task, limit=browse.SCAN_LIMIT, cursor=cursor)
+        yield from jobs
+        if cursor is None:
+            return
 
 
 def _run(job: ClaimedJob) -> Outcome:

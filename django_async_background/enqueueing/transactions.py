@@ -78,12 +78,14 @@ def held_result(job_id: str) -> "TaskResult[..., Any] | None":
 
 def release_for_test(store: Store) -> None:
     """Write the jobs that wait only for a test's own transaction."""
+    if not any(held.store is store for held in list(_held.values())):
+        return  # Hooks stay listed until the test ends, and a drain comes here after each job.
     hooks = [
         hook
         for connection in connections.all(initialized_only=True)
         if _is_test_wrapper(connection)
         for _, hook, _ in connection.run_on_commit
-        if isinstance(hook, _Hook) and hook.held.store is store
+        if isinstance(hook, _Hook) and hook.held.store is store and not hook.held.released
     ]
     for hook in hooks:
         hook()

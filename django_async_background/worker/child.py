@@ -25,8 +25,11 @@ from ..running import PROGRESS_INTERVAL, Run
 from . import logs, processes
 from .connections import reset_connections
 from .execution import call, execute
+from .exits import flush_output
+from .forking import plain_forks
 
 STOP_SIGNALS = {Ending.CANCELLED: signal.SIGUSR1, Ending.INTERRUPTED: signal.SIGUSR2}
+_ENDINGS = {number: ending for ending, number in STOP_SIGNALS.items()} | {signal.SIGALRM: Ending.TIMED_OUT}
 STARTED = "started"
 
 
@@ -49,17 +52,21 @@ class ChildLoop:
         for number in processes.STOP_SIGNALS:
             # systemd signals every process of a service, but it is for the worker to say when the grace is over.
             signal.signal(number, lambda *_: None)
-        for ending, number in {**STOP_SIGNALS, Ending.TIMED_OUT: signal.SIGALRM}.items():
-            signal.signal(number, lambda *_, ending=ending: self._on_signal(ending))
         self._send(os.getpid())
+        with plain_forks(*processes.STOP_SIGNALS, *_ENDINGS):
+            self._run_jobs()
+
+    def _run_jobs(self) -> None:
         while True:
+            for number in _ENDINGS:  # each time, since a job may have put in a handler of its own
+                signal.signal(number, self._on_signal)
             try:
                 job = self._channel.recv()
             except EOFError:
                 return
             outcome = Context().run(self._attempt, job)
             reset_connections()
-            processes.flush_output()
+            flush_output()
             with self._sending:
                 self._run = None
                 self._channel.send(outcome[1:])  # The worker has the job.
@@ -84,9 +91,9 @@ class ChildLoop:
             self._in_job = False
             signal.setitimer(signal.ITIMER_REAL, 0)
 
-    def _on_signal(self, ending: Ending) -> None:
+    def _on_signal(self, number: int, _: object) -> None:
         if (run := self._run) and not run.stopped_as:
-            run.stop(ending)
+            run.stop(_ENDINGS[signal.Signals(number)])
             if self._in_job:
                 raise self._interruption(run)
 

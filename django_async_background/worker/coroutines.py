@@ -16,7 +16,7 @@ from ..jobs import Ending, Outcome
 from ..results import AnyTask
 from ..running import UNWIND_TIME, Run
 from .execution import aexecute
-from .loop_guards import guard
+from .loop_guards import Subtask, guard
 from .orm_threads import OrmThreads, SyncWork, current_work
 
 Work = tuple[AnyTask, Run, float | None]  # with the timeout
@@ -46,7 +46,8 @@ class CoroutineRunner:
         """Whether a job that is past its timeout has swallowed the cancellation, or holds the loop itself."""
         if (task := self._tasks.get(run)) is None:
             return False
-        if asyncio.current_task(self._loop) is task:
+        current = asyncio.current_task(self._loop)
+        if current is task or (isinstance(current, Subtask) and current.run is run):
             return True
         return time.monotonic() - self._timed_out_at.get(run, inf) >= UNWIND_TIME
 

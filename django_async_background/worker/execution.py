@@ -11,13 +11,14 @@ from .. import outcomes, results
 from ..backend import BackgroundBackend
 from ..compat import TaskContext, TaskResult, TaskResultStatus, signals
 from ..durations import format_duration
-from ..exceptions import JobCancelled, TaskTimeout
+from ..exceptions import Fail, JobCancelled, TaskTimeout
 from ..jobs import Ending, Outcome, State
 from ..payload import encode_result
 from ..policy import BackoffFunction, Spec, class_path
 from ..receivers import may_block
 from ..results import AnyTask
 from ..running import Run, current_run
+from .exits import leave, leave_with
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +65,7 @@ async def aexecute(task: AnyTask, run: Run, invoke: Invoke, after_receivers: Cal
     try:
         outcome = _returned(run, result, await invoke(task, _arguments(task, result), result.kwargs))  # type: ignore[misc]
     except BaseException as error:
-        if asyncio._get_running_loop() is None:
+        if asyncio._get_running_loop() is None and not run.in_fork:
             raise  # The loop is gone, and the coroutine is being collected.
         outcome = _raised(task, run, result, error)
         await _asend_finished(result)
@@ -95,6 +96,8 @@ def _arguments(task: AnyTask, result: "TaskResult[..., Any]") -> Sequence[Any]:
 
 
 def _returned(run: Run, result: "TaskResult[..., Any]", value: object) -> Outcome:
+    if run.in_fork:  # which would otherwise go on as a second worker, with copies of this one's jobs
+        leave(0)
     try:
         returned = None if value is None else encode_result(value)
     except TypeError as error:
@@ -105,6 +108,8 @@ def _returned(run: Run, result: "TaskResult[..., Any]", value: object) -> Outcom
 
 
 def _raised(task: AnyTask, run: Run, result: "TaskResult[..., Any]", error: BaseException) -> Outcome:
+    if run.in_fork:
+        leave_with(error)
     job, backoff = run.job, _backoff_function(task, run)
     if isinstance(error, _Unstorable) and error.__cause__:
         outcome = outcomes.beyond_retry(job, error.__cause__, run.seconds)
@@ -112,7 +117,7 @@ def _raised(task: AnyTask, run: Run, result: "TaskResult[..., Any]", error: Base
         timeout = outcomes.timeout_error(job)
         timeout.__cause__ = error  # which shows where the job had got to
         outcome = outcomes.raised(job, timeout, run.seconds, backoff)
-    elif run.stopped_as and isinstance(error, JobCancelled | asyncio.CancelledError):
+    elif run.stopped_as and _comes_from_stopping(error):
         outcome = outcomes.cut_off(job, run.stopped_as, run.seconds)
     else:
         outcome = outcomes.raised(job, error, run.seconds, backoff)
@@ -121,6 +126,17 @@ def _raised(task: AnyTask, run: Run, result: "TaskResult[..., Any]", error: Base
         logger.warning("Job %s (%s) failed, and will run again in %s.", job.id, job.task, wait, exc_info=error)
     _record(result, outcome)
     return outcome._replace(progress=run.progress)
+
+
+def _comes_from_stopping(error: BaseException | None) -> bool:
+    """Clean-up that fails while the job unwinds is no reason to spend an attempt."""
+    while error is not None and not isinstance(error, Fail):
+        if isinstance(error, JobCancelled | asyncio.CancelledError):
+            return True
+        if isinstance(error, BaseExceptionGroup) and any(map(_comes_from_stopping, error.exceptions)):
+            return True
+        error = error.__context__
+    return False
 
 
 def _backoff_function(task: AnyTask, run: Run) -> BackoffFunction | None:

@@ -36,9 +36,12 @@ class SyncWork:
         self.futures: set[Future[Any]] = set()
         self.ended = False
 
-    def watch(self, future: Future[Any]) -> None:
+    def call(self, lease: Lease, function: Callable[[], Any]) -> Future[Any]:
+        future: Future[Any] = Future()
         self.futures.add(future)
         future.add_done_callback(self.futures.discard)
+        lease.calls.put((future, function))
+        return future
 
     def return_thread(self) -> None:
         if lease := self.lease:
@@ -55,8 +58,9 @@ current_work: ContextVar[SyncWork | None] = ContextVar("background_sync_work", d
 class OrmThreads(Executor):
     """asgiref sends every thread-sensitive call here. There are at most `size` threads, which bounds connections."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, name: str = "orm") -> None:
         self._size = size
+        self._name = name
         self._count = 0
         self._leases: SimpleQueue[Lease | None] = SimpleQueue()
         self._spare: deque[None] = deque()  # a counter that needs no lock
@@ -65,11 +69,15 @@ class OrmThreads(Executor):
         work = current_work.get() or SyncWork()
         if work.lease is None:
             work.lease = self._lease()
-        future: Future[Any] = Future()
-        work.watch(future)
-        work.lease.calls.put((future, lambda: function(*args, **kwargs)))
+        future = work.call(work.lease, lambda: function(*args, **kwargs))
         if work.ended or current_work.get() is None:
             work.return_thread()  # The call is from an asyncio task that has outlived its job.
+        return future
+
+    def submit_alone(self, work: SyncWork, function: Callable[[], Any]) -> Future[Any]:
+        """On whichever thread is free, which is held for this one call."""
+        future = work.call(lease := self._lease(), function)
+        lease.calls.put(None)
         return future
 
     @property
@@ -87,7 +95,7 @@ class OrmThreads(Executor):
             self._spare.pop()
         elif self._count < self._size:
             self._count += 1
-            threading.Thread(target=self._serve, name=f"background-orm-{self._count}", daemon=True).start()
+            threading.Thread(target=self._serve, name=f"background-{self._name}-{self._count}", daemon=True).start()
         self._leases.put(lease := Lease())
         return lease
 

@@ -3,7 +3,6 @@
 import fcntl
 import gc
 import json
-import logging
 import os
 import select
 import signal
@@ -19,6 +18,8 @@ from django.conf import settings
 from django.db import connections
 
 from ..forks import private
+from .exits import flush_output
+from .forking import plain_forks
 
 ROLE_VARIABLE = "_BACKGROUND_ROLE"
 STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT)
@@ -74,16 +75,11 @@ def fork(role: Role, main: Callable[[Role], NoReturn]) -> Process:
         getattr(connection, "close_pool", lambda: None)()
     gc.freeze()  # or the collector would touch, and so copy, every page that the two could share
     flush_output()
-    # Until the new process has its own handlers, a signal would run the parent's.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
-    if (pid := os.fork()) == 0:
-        signal.set_wakeup_fd(-1)
-        for number in (*STOP_SIGNALS, signal.SIGCHLD):
-            signal.signal(number, signal.SIG_DFL)
+    with plain_forks(*STOP_SIGNALS, signal.SIGCHLD):
+        pid = os.fork()
+    if pid == 0:
         os.setsid()
-        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
         main(role)
-    signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     return Process(pid)
 
 
@@ -126,16 +122,3 @@ def die_with(descriptor: int) -> None:
 
 
 _kept: list[FileIO] = []
-
-
-def flush_output() -> None:
-    for stream in (sys.stdout, sys.stderr):
-        with suppress(OSError, ValueError):
-            stream.flush()
-
-
-def leave(code: int) -> NoReturn:
-    """Exit without waiting for threads, and without the exit handlers that a fork inherits."""
-    logging.shutdown()
-    flush_output()
-    os._exit(code)

@@ -17,6 +17,7 @@ from ..forks import private
 from . import link, logs, processes
 from .child import ChildLoop
 from .departure import Exit
+from .exits import leave
 from .processes import Role
 from .worker import Host, Worker
 
@@ -38,7 +39,7 @@ def play(role: Role) -> NoReturn:
     except BaseException:
         logger.exception("The %s process has failed.", role.kind)
     finally:
-        processes.leave(code)
+        leave(code)
 
 
 def _be_worker(role: Role) -> Exit:
@@ -54,7 +55,7 @@ def _be_worker(role: Role) -> Exit:
         replaceable=True,
         seated=seated,
         heartbeat=lambda: link.send(supervisor, link.BEAT),
-        ended=processes.leave,
+        ended=leave,
     )
     try:
         fleet = get_settings().workers.with_flags(**details["flags"])

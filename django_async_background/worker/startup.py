@@ -19,6 +19,7 @@ from ..config.settings import get_settings
 from ..exceptions import WorkerFailed
 from . import logs, processes, roles
 from .departure import Exit
+from .exits import leave
 from .supervisor import Supervisor
 from .worker import Host, Worker
 
@@ -43,7 +44,12 @@ def run_workers(
         logs.show_on_console(verbosity)
     _load_project()
     if burst and len(choices) == 1:
-        host = Host(say=say if verbosity else lambda text: None, launch=partial(processes.spawn, command=command))
+        host = Host(
+            say=say if verbosity else lambda text: None,
+            launch=partial(processes.spawn, command=command),
+            # Only the end of the process stops such a job, and under `call_command` the process is the caller's.
+            stranded=lambda reason: leave(int(reason is Exit.FAILED)) if command else None,
+        )
         _run_here(Worker(fleet, fleet.candidates(choices[0], burst=True), host, burst=True))
     else:
         setproctitle("runbackground: supervisor")

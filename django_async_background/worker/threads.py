@@ -33,6 +33,7 @@ class ThreadRunner:
         self._calls: SimpleQueue[bool] = SimpleQueue()
         self._idle: deque[None] = deque()  # a counter that needs no lock
         self._called = False
+        self._has_outcomes = False  # shared, as the thread that is on its way may take a long job in its turn
         self._count = 0
         self._starting = threading.Lock()
         self._call()
@@ -62,13 +63,13 @@ class ThreadRunner:
         self._idle.append(None)
         while self._calls.get():
             self._idle.pop()
-            self._called = has_outcomes = False
+            self._called = False
             while waiting:
                 try:
                     perform, task, run = waiting.popleft()
                 except IndexError:
                     break
-                if (waiting or has_outcomes) and not self._called:
+                if (waiting or self._has_outcomes) and not self._called:
                     self._call()
                 try:
                     outcome = Context().run(perform, task, run)
@@ -76,7 +77,8 @@ class ThreadRunner:
                     outcome = outcomes.beyond_retry(run.job, error, run.seconds)
                 reset_connections()
                 self._finish(outcome)
-                has_outcomes = True
+                self._has_outcomes = True
             self._idle.append(None)
+            self._has_outcomes = False
             self._hand_in()
         connections.close_all()

@@ -23,6 +23,7 @@ from .bell import Bell
 from .children import Children, Launch
 from .consumer import Consumer, Hooks
 from .departure import Departure, Exit
+from .forking import plain_forks
 from .recovery import StandIn, recover_and_report
 from .scheduler import Scheduler
 from .slots import Slots
@@ -43,6 +44,7 @@ class Host:
     seated: Callable[[int | None], None] = lambda number: None  # with None when it has to stand by
     heartbeat: Callable[[], None] = lambda: None
     ended: Callable[[Exit], None] = lambda reason: None  # from another thread, so even if the loop is stuck
+    stranded: Callable[[Exit], None] = lambda reason: None  # likewise, if it ends with jobs that would not stop
 
 
 class Worker:
@@ -69,7 +71,8 @@ class Worker:
         heartbeat = asyncio.create_task(self._beat())
         try:
             seated = await self._wait_for_seat()
-            return await self._work(*seated) if seated else Exit.STOPPED
+            with plain_forks(*processes.STOP_SIGNALS):
+                return await self._work(*seated) if seated else Exit.STOPPED
         finally:
             heartbeat.cancel()
 
@@ -124,6 +127,8 @@ class Worker:
 
         def ended(reason: Exit) -> None:
             self._host.ended(reason)
+            if slots.runs:
+                self._host.stranded(reason)
             with suppress(RuntimeError):  # the loop has closed
                 loop.call_soon_threadsafe(lambda: None if ending.done() else ending.set_result(reason))
 

@@ -7,6 +7,7 @@ from django.db import connection, transaction
 from django.test import TestCase
 
 from django_async_background import control, enqueue_many, testing
+from django_async_background.store import browse
 from tests.app import tasks
 from tests.app.models import Counter
 from tests.queue import jobs
@@ -83,6 +84,14 @@ class TestInsideATestCase(TestCase):
     def test_without_the_outbox_an_enqueue_makes_no_query(self):
         with self.assertNumQueries(0), self.captureOnCommitCallbacks(execute=True):
             tasks.echo.enqueue()
+
+
+def test_enqueued_looks_past_one_page_of_jobs(monkeypatch):
+    monkeypatch.setattr(browse, "SCAN_LIMIT", 2)
+    enqueue_many(tasks.echo, [(number,) for number in range(5)])
+    tasks.aecho.enqueue(5)
+    tasks.note.enqueue("last")
+    assert (len(testing.enqueued()), len(testing.enqueued(tasks.note))) == (7, 1)
 
 
 def test_drain_can_raise_for_a_failed_job():

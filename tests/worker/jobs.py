@@ -3,6 +3,7 @@
 import asyncio
 import ctypes
 import logging
+import multiprocessing
 import os
 import re
 import signal
@@ -152,6 +153,8 @@ async def resist(how):
     while not is_released(how):
         if how == "block":
             block(how)
+        elif how == "block in subtask":
+            await asyncio.gather(resist.acall("block"))
         elif how == "orm thread":
             await sync_to_async(block)(how)
         elif how == "to_thread":
@@ -249,3 +252,43 @@ def setting(name):
 def leave_orphan():
     subprocess.run("sleep 0.1 &", shell=True, check=True)
     return os.getppid()
+
+
+@task
+def terminate_a_fork():
+    """As leaving a `multiprocessing.Pool` does."""
+    process = multiprocessing.get_context("fork").Process(target=time.sleep, args=(600,))
+    process.start()
+    process.terminate()
+    process.join()
+    return process.exitcode
+
+
+def _fork_and_wait(ending):
+    if (pid := os.fork()) == 0:
+        return {"exit": lambda: sys.exit(3), "raise": lambda: 1 / 0, "return": lambda: None}[ending]()
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+@task
+def fork(ending):
+    return _fork_and_wait(ending)
+
+
+@task
+async def afork(ending):
+    return _fork_and_wait(ending)
+
+
+@task
+def take_over_the_alarm():
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+
+
+@task
+async def fail_to_clean_up():
+    record("start")
+    try:
+        await ablock("job")
+    except asyncio.CancelledError as error:
+        raise ConnectionError from error

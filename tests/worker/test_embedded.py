@@ -7,12 +7,13 @@ from urllib.request import ProxyHandler, build_opener
 import apsw
 import pytest
 
-from django_async_background import control, wait
+from django_async_background import control, enqueue_many, wait
 from tests.app import tasks
 from tests.harness import PATIENCE, free_port, wait_until
 from tests.worker import jobs
 
 ASGI = """
+import asyncio
 from django.core.asgi import get_asgi_application
 from django_async_background.asgi import with_background
 from tests.app.events import record
@@ -25,6 +26,11 @@ async def with_own_lifespan(scope, receive, send):
         event = (await receive())["type"]
         record(event)
         await send({"type": event + ".complete"})
+
+async def with_threaded_view(scope, receive, send):
+    assert scope["type"] == "http"
+    await send({"type": "http.response.start", "status": 200})
+    await send({"type": "http.response.body", "body": await asyncio.to_thread(str.encode, "served")})
 """
 
 
@@ -36,7 +42,8 @@ def serve(project, *flags, wrap="with_background(site)", server="uvicorn"):
 
     def get(path):
         def answer():
-            with suppress(OSError), build_opener(ProxyHandler({})).open(f"http://127.0.0.1:{port}/{path}") as response:
+            opener = build_opener(ProxyHandler({}))
+            with suppress(OSError), opener.open(f"http://127.0.0.1:{port}/{path}", timeout=PATIENCE) as response:
                 return response.read().decode()
 
         return wait_until(answer)
@@ -59,6 +66,13 @@ def test_a_jobs_exit_does_not_stop_the_server(project):
     for result in (jobs.odd.enqueue("exit"), jobs.aodd.enqueue("exit"), jobs.exit_in_subtask.enqueue()):
         assert wait(result, PATIENCE).status == "FAILED"
     assert server.get("ping") == str(server.pid)
+
+
+def test_jobs_that_block_threads_leave_the_site_its_own(project):
+    results = enqueue_many(jobs.resist, [("to_thread",)] * 40)
+    server = serve(project, wrap="with_background(with_threaded_view)")
+    project.wait_for("start", len(results))
+    assert server.get("") == "served"
 
 
 def test_requests_are_served_while_another_process_holds_the_write_lock(project):

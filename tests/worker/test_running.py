@@ -109,6 +109,30 @@ def test_a_short_job_is_stored_while_those_claimed_with_it_run_on(project):
     project.wait_for("start", 2)
 
 
+def test_a_short_job_is_stored_when_the_thread_that_comes_next_takes_a_long_one(project):
+    project.configure(POLL=600)
+    project.start("--threads", 3)
+    for turn in range(20):
+        control.pause("default")  # so that the three are claimed together
+        short, *long = tasks.echo.enqueue(1), *enqueue_many(tasks.hold, [(str(turn),)] * 2)
+        control.resume("default")
+        assert value_of(short) == 1
+        project.release(str(turn))
+        assert all(map(value_of, long))
+
+
+@pytest.mark.parametrize("how", ["block", "swallow", "to_thread"])
+def test_a_stopped_burst_exits_though_a_job_will_not_end(project, how):
+    project.configure(GRACE=0)
+    result = jobs.resist.enqueue(how)
+    worker = project.start("--burst")
+    project.wait_for("start")
+    assert worker.stop() == 0
+    project.release(how)
+    project.manage("runbackground", "--burst")
+    assert [attempt.ending for attempt in control.job(result.id).attempts] == ["interrupted", "succeeded"]
+
+
 def test_a_burst_runs_what_is_due_in_this_process_and_leaves_the_rest():
     due, later = jobs.where.enqueue(), tasks.echo.using(run_after=timedelta(hours=1)).enqueue()
     dependent = tasks.aecho.using(after=[due]).enqueue(2)

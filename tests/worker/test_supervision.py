@@ -143,6 +143,16 @@ def test_after_the_grace_period_jobs_go_back_without_spending_an_attempt(project
     assert [(control.job(each.id).state, endings(each)) for each in results] == [("ready", ["interrupted"])] * 3
 
 
+def test_a_job_that_raises_while_it_is_being_stopped_spends_no_attempt(project):
+    project.configure(GRACE=0)
+    supervisor = project.start()
+    result = jobs.fail_to_clean_up.enqueue()
+    project.wait_for("start")
+    assert supervisor.stop() == 0
+    assert [attempt.ending for attempt in control.job(result.id).attempts] == ["interrupted"]
+    assert control.job(result.id).finished is None
+
+
 def test_a_second_signal_stops_at_once(project):
     project.configure(GRACE=600)
     supervisor = project.start()

@@ -22,7 +22,7 @@ def test_an_async_job_past_its_timeout_is_cancelled_and_retried(project):
     assert [each["pid"] for each in project.events("end")] == [supervisor.worker_pid()] * 2
 
 
-@pytest.mark.parametrize("how", ["block", "swallow", "orm thread", "to_thread"])
+@pytest.mark.parametrize("how", ["block", "block in subtask", "swallow", "orm thread", "to_thread"])
 def test_an_async_job_that_resists_its_timeout_is_named_and_its_worker_replaced(project, how):
     project.configure(GRACE=0)
     supervisor = project.start()
@@ -50,6 +50,13 @@ def test_a_sync_timeout_stops_anything_and_disturbs_no_neighbour(project):
     assert wait(jobs.count.enqueue(), PATIENCE).return_value == [0, False]
     project.release()
     assert [(wait(each, PATIENCE).status, each.attempts) for each in neighbours] == [("SUCCESSFUL", 1)] * 2
+
+
+def test_a_timeout_holds_after_an_earlier_job_took_over_its_signal(project):
+    project.start()
+    wait(jobs.take_over_the_alarm.using(process=True).enqueue(), PATIENCE)
+    result = jobs.run_away.using(timeout=0.1).enqueue("sleep")
+    assert (error_of(result), result.attempts) == (TaskTimeout, 1)
 
 
 def test_children_are_reused_and_replaced_when_they_die(project):
