@@ -144,6 +144,24 @@ def test_a_worker_keeps_its_seat_and_its_jobs_while_the_server_restarts(own_serv
     wait_until(lambda: other.store.read("SELECT vacant_since FROM seats") == [(None,)])
 
 
+def test_after_a_long_outage_a_job_that_could_not_be_stopped_still_keeps_its_number(
+    own_server, own_database, open_queue
+):
+    queue, lost = open_queue(own_database, ping=0.1, lease=0.3, grace=600), threading.Event()
+    queue.add()
+    queue.claim()
+    queue.seat().watch(lambda error: lost.set())
+    own_server.stop()
+    was_lost = lost.wait(PATIENCE)
+    own_server.start()
+    assert was_lost
+    wait_until(lambda: is_seated(queue))
+    with pytest.raises(SeatLost):
+        queue.exchange()
+    queue.leave(1)
+    wait_until(lambda: not queue.store.is_alive(1))
+
+
 def test_an_enqueue_survives_a_crash_right_after_it(own_server, own_database, open_queue):
     queue = open_queue(own_database)
     added = [queue.add(), queue.add(fold_key="k")]

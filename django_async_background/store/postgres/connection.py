@@ -56,6 +56,7 @@ class Connection:
         self._socket = self._pq.socket
         self._pid = os.getpid()
         self._poller = select.poll()
+        self._prepared: dict[str, bytes] = {}
         self.closed = False
         self.backend = self._pq.backend_pid
         forks.private(self)
@@ -79,12 +80,14 @@ class Connection:
         """With values, one statement that takes them as $1, $2 and so on. Without, any number of statements."""
         arguments = [None if value is None else str(value).encode() for value in values]
         try:
-            result = self._call(sql.encode(), arguments, timeout)
+            result = self._call(sql, arguments, timeout)
         except (psycopg.Error, OSError) as error:
             raise self._broken(error) from error
         except BaseException:
             self.close()
             raise
+        if not result.ntuples:
+            return []
         columns = [(index, _LOADERS.get(result.ftype(index), bytes.decode)) for index in range(result.nfields)]
         value = result.get_value
         return [
@@ -92,12 +95,23 @@ class Connection:
             for row in range(result.ntuples)
         ]
 
-    def _call(self, sql: bytes, arguments: Sequence[bytes | None], timeout: float) -> PGresult:
+    def _call(self, sql: str, arguments: Sequence[bytes | None], timeout: float) -> PGresult:
         deadline = time.monotonic() + timeout + sum(map(len, filter(None, arguments))) / _SLOWEST_RATE
-        if arguments:
-            self._pq.send_query_params(sql, arguments)
+        if sql.startswith("CALL "):  # There are just a few of these, and they are the ones that run often.
+            self._pq.send_query_prepared(self._prepared.get(sql) or self._prepare(sql, deadline), arguments)
+        elif arguments:
+            self._pq.send_query_params(sql.encode(), arguments)
         else:
-            self._pq.send_query(sql)
+            self._pq.send_query(sql.encode())
+        return self._answer(deadline)
+
+    def _prepare(self, sql: str, deadline: float) -> bytes:
+        name = self._prepared[sql] = b"call_%d" % len(self._prepared)
+        self._pq.send_prepare(name, sql.encode())
+        self._answer(deadline)
+        return name
+
+    def _answer(self, deadline: float) -> PGresult:
         while self._pq.flush():
             self._await(select.POLLIN | select.POLLOUT, deadline)
         results: list[PGresult] = []

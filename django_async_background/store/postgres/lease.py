@@ -2,6 +2,7 @@
 
 Others recover a worker's jobs `grace` seconds after they first see its lock free, which cannot be before the worker
 last saw it held. The worker gives up `lease` seconds after that, which is sooner. In between it connects again.
+Even after that it goes on trying, for the sake of any job that could not be stopped.
 
 The lock has a connection to itself, on which nothing comes unasked: the kernel keeps that open for a frozen worker.
 """
@@ -69,14 +70,11 @@ class Lease:
 
     def release(self) -> None:
         """The worker's jobs have ended, so it needs no grace."""
-        self._end()
-        self._bell.close()
-        self._keeper.join(self._timeouts.silence if not self._connection.closed else 0)
-
-    def _end(self) -> None:
         self._ended.set()
         with suppress(OSError):
             self._bell.send(b"!")
+        self._bell.close()
+        self._keeper.join(0 if self._connection.closed else self._timeouts.silence)
 
     def _keep(self) -> None:
         while not self._ended.is_set():
@@ -87,7 +85,7 @@ class Lease:
             if not self._ended.is_set():
                 self._confirm()
         self._alarm.close()
-        if not self._lost and not self._connection.closed:
+        if not self._connection.closed:
             with suppress(QueueError):
                 self._connection.run("DELETE FROM seats WHERE token = $1", self.token, timeout=self._timeouts.silence)
                 if not self._shared:
@@ -125,14 +123,14 @@ class Lease:
                 connection.close()
             except SeatLost as error:
                 self._lose(error)
+                self._ended.set()
             except QueueError as error:
                 logger.debug("%s", error)
             self._ended.wait(pause)
             pause = min(pause * 2, 0.5)
 
     def _lose(self, reason: SeatLost) -> None:
-        if not self._ended.is_set():
+        if not (self._lost or self._ended.is_set()):
             self._lost = reason
-            self._end()
             for on_lost in self._watchers:
                 on_lost(reason)

@@ -1,11 +1,11 @@
 """A process's connections to one queue, apart from those of its seats."""
 
 import os
-import threading
 import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 from ...exceptions import QueueBusy
@@ -28,23 +28,26 @@ class Pool:
 
     def _start_afresh(self) -> None:
         self._idle: deque[tuple[Connection, float]] = deque()
-        self._places = threading.Semaphore(MAX_CONNECTIONS)
+        self._places = SimpleQueue[None]()  # a semaphore, at a tenth of the cost
+        for _ in range(MAX_CONNECTIONS):
+            self._places.put(None)
         self._pid = os.getpid()
 
     def run(self, sql: str, *values: object) -> list[Row]:
-        # Two batches that share ids, in different orders, can each wait for the other's insert.
-        for _ in range(3):
-            with suppress(Deadlock):
-                return self.use(Connection.run, sql, *values)
-        return self.use(Connection.run, sql, *values)
+        try:
+            return self.use(Connection.run, sql, *values)
+        except Deadlock:  # Two batches that share ids, in different orders, can each wait for the other's insert.
+            return self.use(Connection.run, sql, *values)
 
     def use(self, work: Callable[..., _T], *args: Any) -> _T:
         """Call `work(connection, *args)`."""
         if self._pid != os.getpid():
             self._start_afresh()
         places = self._places
-        if not places.acquire(timeout=LOCK_TIMEOUT):
-            raise QueueBusy(f"This process's connections to the queue {self._address} were all busy for too long.")
+        try:
+            places.get(timeout=LOCK_TIMEOUT)
+        except Empty:
+            raise QueueBusy(f"This process's connections to the queue {self._address} have all stayed busy.") from None
         try:
             connection = self._take()
             try:
@@ -55,7 +58,7 @@ class Pool:
             self._give_back(connection)
             return result
         finally:
-            places.release()
+            places.put(None)
 
     def close(self) -> None:
         with suppress(IndexError):

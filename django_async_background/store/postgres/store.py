@@ -18,6 +18,7 @@ from .seat import PostgresSeat
 
 _T = TypeVar("_T")
 
+_ADD_PLAIN_JOB = "CALL add_plain_job($1, $2, $3, $4, $5, $6, $7, $8, $9)"
 _ALONE = "BEGIN; SELECT lock_flow(); LOCK TABLE jobs IN EXCLUSIVE MODE"
 # Jobs that were inserted with their own numbers have not moved the sequence on.
 _COMMIT_ALONE = """
@@ -36,6 +37,9 @@ class PostgresStore(Store):
         self.pool = Pool(self.address)
 
     def add(self, jobs: Sequence[NewJob]) -> dict[str, str]:
+        if len(jobs) == 1 and (job := jobs[0]).flow is None:
+            self.pool.run(_ADD_PLAIN_JOB, *job[:7], channels.of_lanes(frozenset([job.lane])), self._fsync)
+            return {}
         if not any(job.flow for job in jobs):
             woken = channels.of_lanes(frozenset([job.lane for job in jobs]))
             self.pool.run("CALL add_plain_jobs($1, $2, $3)", reports.to_json(jobs), woken, self._fsync)

@@ -12,11 +12,10 @@ CREATE SEQUENCE flushes;
 
 -- Connections commit without waiting for the disk. This waits, in a transaction of its own, for all that came before:
 -- by then the locks are free, NOTIFY's server-wide one among them, so writers share the disk's time.
-CREATE FUNCTION flush() RETURNS void LANGUAGE plpgsql AS $$
-BEGIN
-    -- A commit waits only if its transaction wrote to the log, as setval always does.
-    PERFORM set_config('synchronous_commit', 'on', true), setval('flushes', 1);
-END $$;
+CREATE FUNCTION flush() RETURNS text LANGUAGE sql AS $$
+    -- A commit waits only if its transaction wrote to the log, as setval always does. As one expression it is inlined.
+    SELECT set_config('synchronous_commit', 'on', true) || setval('flushes', 1)
+$$;
 
 CREATE PROCEDURE write(_statement text, _values jsonb, _durable boolean, OUT _changed bigint) LANGUAGE plpgsql AS $$
 BEGIN
