@@ -26,7 +26,9 @@ def retry(store: Store, ids: Sequence[str]) -> int:
 
 def run_now(store: Store, ids: Sequence[str]) -> int:
     # Without its key a debounced job cannot be put off again.
-    return _change(store, "UPDATE jobs SET state = 'scheduled', due = :now, fold_key = NULL", POSTPONED, ids)
+    statement = "UPDATE jobs SET state = 'scheduled', due = :now, fold_key = NULL"
+    # One that is due already would move to the end of the list, where a pass over the list would meet it for ever.
+    return _change(store, statement, POSTPONED, ids, " AND (state || '' = 'blocked' OR due > :now)")
 
 
 def cancel(store: Store, ids: Sequence[str]) -> int:
@@ -46,11 +48,11 @@ def delete(store: Store, ids: Sequence[str]) -> int:
     return _change(store, "DELETE FROM jobs", DELETABLE, ids)
 
 
-def _change(store: Store, statement: str, states: Sequence[State], ids: Sequence[str]) -> int:
+def _change(store: Store, statement: str, states: Sequence[State], ids: Sequence[str], condition: str = "") -> int:
     marks, params = placeholders(ids)
     # The concatenation keeps the planner to the index of ids.
     where = f"id IN ({marks}) AND state || '' IN ({literals(states)})"
-    return store.write(f"{statement} WHERE {where}", params, durable=True)
+    return store.write(f"{statement} WHERE {where}{condition}", params, durable=True)
 
 
 def pause(store: Store, queue: str) -> None:

@@ -46,37 +46,44 @@ class _Stretch(NamedTuple):
 
 def page(store: Store, wanted: Filter, limit: int, cursor: str | None = None) -> Page:
     """Waiting jobs come in the order in which they will run (ready ones lane by lane), finished ones newest first."""
-    resume_in, position = _decode_cursor(cursor)
     jobs: list[Job] = []
     budget = SCAN_LIMIT
-    for stretch in _stretches(store, wanted):
-        if stretch.name < resume_in:
-            continue
-        key, ahead, not_past = ", ".join(stretch.key), *(("<", ">=") if stretch.newest_first else (">", "<="))
+    for stretch in _from_cursor(_stretches(store, wanted), *_decode_cursor(cursor)):
+        key, width, room = ", ".join(stretch.key), len(stretch.key), limit - len(jobs)
         order = ", ".join(f"{column} DESC" for column in stretch.key) if stretch.newest_first else key
-        where, params = stretch.where, dict(stretch.params)
-        if stretch.name == resume_in and len(position) == len(stretch.key):
-            where += f" AND ({key}) {ahead} ({_bind(params, 'after', position)})"
-        horizon = None
+        params = {**stretch.params, "room": room + 1, "budget": budget}
+        scan = f"FROM jobs WHERE {stretch.where} ORDER BY {order}"
         if tests := _tests(wanted, stretch, params):
-            scan = f"FROM jobs WHERE {where} ORDER BY {order}"
-            if rows := store.read(f"SELECT {key} {scan} LIMIT 1 OFFSET :budget", {**params, "budget": budget}):
-                horizon = rows[0]
-                where += f" AND ({key}) {not_past} ({_bind(params, 'horizon', horizon)})"
-            else:
-                budget = max(0, budget - store.read(f"SELECT count(*) FROM jobs WHERE {where}", params)[0][0])
-        room = limit - len(jobs)
-        rows = store.read(
-            f"SELECT {key}, {JOB_COLUMNS} FROM jobs WHERE {where}{tests} ORDER BY {order} LIMIT :room",
-            {**params, "room": room + 1},
-        )
-        width = len(stretch.key)
-        jobs += (job_from_row(row[width:]) for row in rows[:room])
-        if len(rows) > room:
-            return Page(jobs, _encode_cursor(stretch.name, rows[room - 1][:width] if room else ()))
-        if horizon:
-            return Page(jobs, _encode_cursor(stretch.name, horizon))
+            # The first job past the budget comes too, whether or not it matches, to say where to go on.
+            past = f"(SELECT seq {scan} LIMIT 1 OFFSET :budget)"
+            query = f"""SELECT {past}, {key}, {JOB_COLUMNS} FROM (SELECT * {scan} LIMIT :budget + 1) AS scanned
+                        WHERE {tests} OR seq = {past} ORDER BY {order}"""
+        else:
+            query = f"SELECT NULL, {key}, {JOB_COLUMNS} {scan}"
+        for past_budget, *row in store.read(f"{query} LIMIT :room", params):
+            if len(jobs) == limit or row[width - 1] == past_budget:
+                return Page(jobs, _encode_cursor(stretch.name, tuple(row[:width])))
+            jobs.append(job_from_row(row[width:]))
+        if tests:
+            budget -= store.read(f"SELECT count(*) FROM (SELECT 1 {scan} LIMIT :budget) AS scanned", params)[0][0]
     return Page(jobs, None)
+
+
+def _from_cursor(stretches: Iterator[_Stretch], name: str, position: tuple[Any, ...]) -> Iterator[_Stretch]:
+    """What is left from this position on. It takes a range for each column: SQLite cannot seek to a whole key."""
+    for stretch in stretches:
+        if stretch.name == name and len(position) == len(stretch.key):
+            params = {**stretch.params, **{f"from{index}": value for index, value in enumerate(position)}}
+            # Given two bounds on one side, the planner could seek to the wrong one.
+            near = "<=" if stretch.newest_first else ">="
+            where = stretch.where.replace(f"at {near}", f"at + 0 {near}")
+            equal = [f"{column} = :from{index}" for index, column in enumerate(stretch.key)]
+            for index, column in reversed(list(enumerate(stretch.key))):
+                ahead = ("<" if stretch.newest_first else ">") + "=" * (column == "seq")
+                bounds = [where, *equal[:index], f"{column} {ahead} :from{index}"]
+                yield stretch._replace(where=" AND ".join(bounds), params=params)
+        elif stretch.name >= name:
+            yield stretch
 
 
 def count(store: Store, state: State, cap: int | None = None) -> int:
@@ -126,12 +133,7 @@ def _tests(wanted: Filter, stretch: _Stretch, params: dict[str, Any]) -> str:
     }
     unmet = {name: pair for name, pair in conditions.items() if pair[0] is not None and name not in stretch.params}
     params.update({name: value for name, (value, _) in unmet.items()})
-    return "".join(f" AND {condition}" for _, condition in unmet.values())
-
-
-def _bind(params: dict[str, Any], prefix: str, values: tuple[Any, ...]) -> str:
-    params.update({f"{prefix}{index}": value for index, value in enumerate(values)})
-    return ", ".join(f":{prefix}{index}" for index in range(len(values)))
+    return " AND ".join(condition for _, condition in unmet.values())
 
 
 def _encode_cursor(stretch: str, position: tuple[Any, ...]) -> str:

@@ -23,5 +23,6 @@ def prune(store: Store, keep_succeeded: float, keep_failed: float) -> Iterator[i
         store.write(
             f"DELETE FROM tallies WHERE minute > {ALL_TIME} AND minute < CAST(:now / 60 AS INTEGER) - {MINUTES_KEPT}"
         )
-        while store.reclaim_space():
-            yield 0
+    # Deleting by hand frees space too, and an earlier pass may have been cut short.
+    while store.reclaim_space():
+        yield 0

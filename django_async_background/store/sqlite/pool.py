@@ -32,8 +32,11 @@ class Pool:
     def use(self, work: Callable[..., _T], *args: Any) -> _T:
         """Call `work(connection, *args)`, once more on the new file if the old one turns out to be deleted."""
         thread = threading.get_ident()
-        with _no_fork:
+        if thread in self._borrowers:  # A fork is waiting for this thread, so it must not wait for the fork.
             self._borrowers.append(thread)
+        else:
+            with _no_fork:
+                self._borrowers.append(thread)
         connection = None
         try:
             while True:

@@ -51,8 +51,10 @@ BEGIN
 
     UPDATE jobs SET
         priority = max(priority, new.priority),
-        due = min(new.due, run_after + (new.flow ->> 'longest_delay')),
-        state = iif(min(new.due, run_after + (new.flow ->> 'longest_delay')) > new.now, 'scheduled', state)
+        due = min(new.due, coalesce(run_after, enqueued) + (new.flow ->> 'longest_delay')),
+        state = iif(
+            min(new.due, coalesce(run_after, enqueued) + (new.flow ->> 'longest_delay')) > new.now, 'scheduled', state
+        )
     WHERE seq = new.twin AND new.flow ->> 'longest_delay' IS NOT NULL;
     UPDATE payloads SET body = new.payload WHERE job = new.twin AND new.flow ->> 'longest_delay' IS NOT NULL;
 END;

@@ -2,7 +2,8 @@
 -- room for, in each lane, so that a paused or unserved lane cannot hold up another. The claim has the last word.
 
 CREATE TRIGGER refuse_claim_past_limit BEFORE UPDATE OF state ON jobs
-WHEN new.gate IS NOT NULL AND new.state = 'running' AND (SELECT room FROM gates WHERE name = new.gate) = 0
+WHEN new.gate IS NOT NULL AND old.state = 'ready' AND new.state = 'running'
+    AND (SELECT room FROM gates WHERE name = new.gate) = 0
 BEGIN
     UPDATE jobs SET state = 'held' WHERE seq = new.seq;
     SELECT RAISE(IGNORE);

@@ -1,0 +1,128 @@
+"""Plays producer and worker against a store, through nothing but the interface that both stores have."""
+
+import json
+import os
+import time
+
+from django_async_background.jobs import Ending, Flow, Lane, NewJob, Outcome, State, new_job_id
+from django_async_background.policy import Policy, Spec
+from django_async_background.store import lookup
+from django_async_background.store.base import Wanted, WorkerInfo
+
+HOUR = 3600
+SPEC = Spec.encode((), Policy())
+_TABLES = ("jobs", "schedules", "reviews", "starts", "gates", "paused", "tallies", "workers")
+
+
+def new_job(*args, task="task", queue="default", is_async=False, route=0, priority=0, at=None, **flow):
+    now = at or time.time()
+    lane = Lane(queue, is_async, route).encode()
+    return NewJob(
+        new_job_id(now), task, lane, priority, SPEC, json.dumps([args, {}]), now, Flow(**flow) if flow else None
+    )
+
+
+def new_jobs(count, **options):
+    """As one `enqueue_many` makes them: all at the same instant."""
+    first = new_job(**options)
+    return [first._replace(id=new_job_id(first.enqueued)) for _ in range(count)]
+
+
+def worker_info(number, queues=None):
+    return WorkerInfo(
+        number=number, host="test", pid=os.getpid(), started=0, queues=queues, threads=8, coroutines=8, schedules=True
+    )
+
+
+def succeeded(job, result=None, seconds=0):
+    return Outcome(job, State.SUCCEEDED, Ending.SUCCEEDED, seconds, result)
+
+
+def failed(job):
+    return Outcome(job, State.FAILED, Ending.FAILED, exception="builtins.ValueError", traceback="ValueError: boom")
+
+
+def retried(job, delay=0):
+    return failed(job)._replace(state=State.SCHEDULED, delay=delay)
+
+
+def ids(jobs):
+    return [job.id for job in jobs]
+
+
+class Driver:
+    def __init__(self, store):
+        self.store = store
+        self.seats = {}
+
+    def add(self, *args, **options):
+        job = new_job(*args, **options)
+        self.store.add([job])
+        return job.id
+
+    def add_many(self, count, **options):
+        jobs = new_jobs(count, **options)
+        self.store.add(jobs)
+        return ids(jobs)
+
+    def seat(self, number=1, queues=None):
+        if number not in self.seats:
+            self.seats[number] = self.store.take_seat(worker_info(number, queues))
+        return self.seats[number]
+
+    def exchange(self, *outcomes, threads=0, coroutines=0, worker=1, routes=()):
+        return self.seat(worker).exchange(outcomes, Wanted(threads, coroutines, routes))
+
+    def claim(self, threads=100, coroutines=0, **options):
+        """Exchanges again for as long as the store asks for it, as a worker does."""
+        claimed = []
+        for _ in range(5000):
+            answer = self.exchange(threads=threads, coroutines=coroutines, **options)
+            claimed += answer.jobs
+            taken = sum(Lane.decode(job.lane).is_async for job in answer.jobs)
+            threads, coroutines = threads - len(answer.jobs) + taken, coroutines - taken
+            if answer.next_due != 0 or not (threads or coroutines):
+                return claimed
+        raise AssertionError("The store keeps a worker spinning.")
+
+    def finish(self, *outcomes):
+        for worker in {outcome.job.worker for outcome in outcomes}:
+            self.exchange(*[outcome for outcome in outcomes if outcome.job.worker == worker], worker=worker)
+        self.settle()
+
+    def run(self, ending=succeeded, threads=100):
+        """Claims what there is and ends it. Returns the ids."""
+        claimed = self.claim(threads)
+        self.finish(*map(ending, claimed))
+        return ids(claimed)
+
+    def settle(self):
+        assert any(not self.store.settle() for _ in range(5000)), "The store never settles."
+
+    def get(self, job_id):
+        return lookup.get(self.store, job_id)
+
+    def states(self, *job_ids):
+        return [job and job.state for job in map(self.get, job_ids)]
+
+    def rows(self, table):
+        return self.store.read(f"SELECT count(*) FROM {table}")[0][0]
+
+    def pass_time(self, seconds):
+        """Moves what is stored into the past, since a server's clock cannot be moved on."""
+        for table, columns in [
+            ("jobs", ("enqueued", "due", "run_after", "started", "finished")),
+            ("starts", ("expires",)),
+            ("gates", ("check_at",)),
+        ]:
+            changes = ", ".join(f"{column} = {column} - :seconds" for column in columns)
+            self.store.write(f"UPDATE {table} SET {changes}", {"seconds": float(seconds)})
+
+    def leave(self, number):
+        self.seats.pop(number).close()
+
+    def empty(self):
+        for number in list(self.seats):
+            self.leave(number)
+        for table in _TABLES:
+            self.store.write(f"DELETE FROM {table}")
