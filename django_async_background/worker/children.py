@@ -1,5 +1,6 @@
 """The worker's side of its child processes. One of its sync slots drives each."""
 
+import logging
 import os
 import select
 import socket
@@ -24,6 +25,8 @@ from . import child, processes
 from .bell import Bell
 from .execution import conclude_for
 from .processes import Process, Role
+
+logger = logging.getLogger(__name__)
 
 IDLE_TIME = 60.0
 _START_TIME = 120.0
@@ -83,6 +86,10 @@ class _Child:
             run.interrupt = None
         return None
 
+    @property
+    def has_started(self) -> bool:
+        return self._process is not None
+
     def has_died(self) -> bool:
         return any(descriptor == self._channel.fileno() for descriptor, _ in self._poller.poll(0))
 
@@ -126,9 +133,12 @@ class Children:
     def perform(self, task: AnyTask, run: Run) -> Outcome:
         try:
             process = self._take_idle() or self._start()
-        except OSError:  # The machine is out of processes or descriptors, which is no fault of the job's.
-            return outcomes.unstarted(run.job)._replace(delay=UNWIND_TIME)
+        except OSError as error:  # The machine is out of processes or descriptors.
+            return _put_off(run, error)
         outcome = process.perform(run)
+        if not process.has_started:
+            process.kill()
+            return outcomes.unstarted(run.job) if run.stopped_as else _put_off(run, "see what it printed above")
         # An interrupted job may have left anything behind, its subprocesses too.
         if outcome is None or run.stopped_as or outcome.ending is Ending.TIMED_OUT:
             process.kill()
@@ -152,6 +162,12 @@ class Children:
             if found is None or not found.has_died():
                 return found
             found.kill()
+
+
+def _put_off(run: Run, cause: object) -> Outcome:
+    """It is no fault of the job's, whose code has not run."""
+    logger.error("A child process could not start, so job %s (%s) waits: %s", run.job.id, run.job.task, cause)
+    return outcomes.unstarted(run.job)._replace(delay=UNWIND_TIME)
 
 
 def _kill_descendants(pid: int) -> None:

@@ -1,6 +1,7 @@
 """A worker's running jobs: where each runs, and how many more there is room for."""
 
 import logging
+import time
 from collections import deque
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -23,6 +24,8 @@ from .execution import call_here, execute
 
 logger = logging.getLogger(__name__)
 
+_IMPORT_PAUSE = 1.0
+
 
 class _Kind(NamedTuple):
     task: AnyTask
@@ -44,8 +47,8 @@ class Slots:
         self._threads = threads.ThreadRunner(config.threads, self.finished.append, self._hand_in_finished)
         self._coroutines = coroutines.CoroutineRunner(config.connections, self.finished.append, hand_in)
         self._stuck_at: dict[Run, float] = {}
-        self._kind = lru_cache(maxsize=4096)(_kind)
-        self._unknown: set[str] = set()
+        self._kind = lru_cache(maxsize=4096)(self._look_up)
+        self._unknown: dict[str, tuple[UnknownTask, float]] = {}  # with when to try the import again
         # A child process would have the project's real database and queue, not the test's.
         self._in_child: threads.Perform = _execute_here if is_test_run() else children.perform
 
@@ -130,22 +133,28 @@ class Slots:
             self.progressed.add(run)
             self._hand_in()
 
-    def _refuse(self, job: ClaimedJob, error: Exception) -> Outcome:
+    def _look_up(self, name: str, spec: str) -> _Kind:
+        """Python runs a broken module afresh at each import, which for a backlog would hold up every other job."""
+        if (known := self._unknown.get(name)) and time.monotonic() < known[1]:
+            raise known[0].with_traceback(None)
+        try:
+            task = find_queued_task(name)
+        except UnknownTask as error:
+            if not known:
+                logger.warning("A job waits for a worker that has its code: %s (New code? Restart it.)", error)
+            self._unknown[name] = error, time.monotonic() + _IMPORT_PAUSE
+            raise
+        return _Kind(task, Spec.decode(spec).policy, iscoroutinefunction(task.func))
+
+    @staticmethod
+    def _refuse(job: ClaimedJob, error: Exception) -> Outcome:
         if isinstance(error, UnknownTask):
             outcome = outcomes.unknown(job, error, get_settings().unknown_task_wait)
         else:
             outcome = outcomes.beyond_retry(job, error, 0)
         if outcome.state is State.FAILED:
             logger.error("Job %s has failed without running: %s", job.id, error)
-        elif job.task not in self._unknown:
-            self._unknown.add(job.task)
-            logger.warning("Job %s waits for a worker that has its code: %s (New code? Restart it.)", job.id, error)
         return outcome
-
-
-def _kind(name: str, spec: str) -> _Kind:
-    task = find_queued_task(name)
-    return _Kind(task, Spec.decode(spec).policy, iscoroutinefunction(task.func))
 
 
 def _execute_here(task: AnyTask, run: Run) -> Outcome:

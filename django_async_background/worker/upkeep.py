@@ -26,13 +26,13 @@ class Upkeep:
         self._stopped = threading.Event()
 
     def run(self) -> None:
-        poll = get_settings().poll
-        due = time.monotonic() + poll
-        while not self._stopped.wait(max(0, due - time.monotonic())):
-            due = time.monotonic() + poll
+        """It prunes first, as a worker that is recycled may never live for a whole poll."""
+        while True:
+            due = time.monotonic() + get_settings().poll
+            self.prune()
+            if self._stopped.wait(max(0, due - time.monotonic())):
+                return
             self.mend()
-            with _until_next_poll():
-                self._prune(until=due)
 
     def mend(self, starting: tuple[int, ...] = ()) -> None:
         with _until_next_poll():
@@ -47,13 +47,16 @@ class Upkeep:
     def stop(self) -> None:
         self._stopped.set()
 
-    def _prune(self, until: float) -> None:
+    def prune(self) -> None:
+        """For one poll at most."""
         settings = get_settings()
         began = time.monotonic()
-        for _ in pruning.prune(self._store, settings.keep_succeeded, settings.keep_failed):
-            # Resting as long as it worked leaves the write lock free at least half the time.
-            if self._stopped.wait(time.monotonic() - began) or (began := time.monotonic()) >= until:
-                return
+        until = began + settings.poll
+        with _until_next_poll():
+            for _ in pruning.prune(self._store, settings.keep_succeeded, settings.keep_failed):
+                # Resting as long as it worked leaves the write lock free at least half the time.
+                if self._stopped.wait(time.monotonic() - began) or (began := time.monotonic()) >= until:
+                    return
 
 
 @contextmanager

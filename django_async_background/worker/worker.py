@@ -155,6 +155,8 @@ class Worker:
     def _consume(self, consumer: Consumer, upkeep: Upkeep) -> None:
         # Before the first claim, so that a burst finds the jobs of dead workers.
         upkeep.mend(self._starting)
+        if self._burst:
+            upkeep.prune()  # It may be over before the thread has done any.
         threading.Thread(target=upkeep.run, name="background-upkeep", daemon=True).start()
         consumer.run()
 

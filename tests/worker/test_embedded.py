@@ -172,3 +172,13 @@ def test_gunicorn_with_preload_loses_no_job(project):
     server.kill()
     assert {control.job(each).state for each in ids} == {"ready"}
     assert control.counts()["ready"] == 61
+
+
+def test_a_child_that_cannot_start_is_named_and_no_fault_of_the_jobs(project):
+    server = serve(project)
+    server.worker_pid()
+    project.configure("import os\nif not os.path.exists('released-job'): raise SystemExit('half deployed')")
+    result = tasks.echo.using(process=True, on_interrupt="fail").enqueue()
+    server.wait_for("A child process could not start")
+    project.release()
+    assert (wait(result, PATIENCE).status, result.attempts) == ("SUCCESSFUL", 1)

@@ -350,3 +350,23 @@ def test_log_records_name_the_job_task_and_attempt(project):
     worker.wait_for(f"1|{logged.id}|tests.worker.jobs.log|1|mine")
     worker.wait_for(f"[worker 1] Task id={failed.id}")
     worker.wait_for("ValueError: shown")
+
+
+def test_a_burst_prunes_too(project):
+    old = tasks.echo.enqueue()
+    burst()
+    assert control.job(old.id).state == "succeeded"
+    project.configure(KEEP_SUCCEEDED=0, POLL=600)
+    burst()
+    assert not control.jobs().jobs
+
+
+def test_a_backlog_for_a_module_that_does_not_import_does_not_import_it_for_each_job(project):
+    project.write("broken.py", "from tests.app.events import record\nrecord('import')\nraise ImportError('not yet')")
+    project.configure(POLL=600)
+    for _ in range(50):
+        store_row("broken.job")
+    behind = tasks.echo.enqueue(1)
+    project.start()
+    assert value_of(behind) == 1
+    assert len(project.events("import")) == 1
