@@ -56,7 +56,8 @@ def page(store: Store, wanted: Filter, limit: int, cursor: str | None = None) ->
         if tests := _tests(wanted, stretch, params):
             # The first job past the budget comes too, whether or not it matches, to say where to go on.
             past = f"(SELECT seq {scan} LIMIT 1 OFFSET :budget)"
-            query = f"""SELECT {past}, {key}, {JOB_COLUMNS} FROM (SELECT * {scan} LIMIT :budget + 1) AS scanned
+            query = f"""SELECT {past} AS past, {key}, {JOB_COLUMNS}
+                        FROM (SELECT * {scan} LIMIT :budget + 1) AS scanned
                         WHERE {tests} OR seq = {past} ORDER BY {order}"""
         else:
             query = f"SELECT NULL, {key}, {JOB_COLUMNS} {scan}"

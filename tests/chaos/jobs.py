@@ -1,0 +1,111 @@
+"""Jobs that write down when they really ran, whatever the queue believes."""
+
+import asyncio
+import fcntl
+import os
+import time
+from contextlib import contextmanager
+
+from django.conf import settings
+
+from django_async_background import task
+from tests.chaos.audit import RATE
+
+MAX_RUNNING = 2
+
+
+def note(file, *words):
+    """One write, so that a kill leaves the whole line or none of it."""
+    with open(f"{settings.BASE_DIR}/{file}", "ab", buffering=0) as ledger:
+        ledger.write(" ".join(map(str, words)).encode() + b"\n")
+
+
+@contextmanager
+def holding(complaint, *names):
+    """Holds any one of these kernel locks, which only leaving or dying frees."""
+    for name in names:
+        with open(f"{settings.BASE_DIR}/locks/{name}", "wb", buffering=0) as lock:
+            try:
+                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                continue
+            yield
+            return
+    note("violations", complaint, *names)
+    yield
+
+
+@contextmanager
+def attempt(context):
+    job_id = context.task_result.id
+    with holding("two attempts overlap:", job_id):
+        note("runs", "start", job_id, time.time())
+        yield
+        note("runs", "end", job_id, time.time())
+    os.unlink(f"{settings.BASE_DIR}/locks/{job_id}")
+
+
+@task(takes_context=True)
+def threaded(context, seconds=0):
+    with attempt(context):
+        time.sleep(seconds)
+
+
+@task(takes_context=True)
+async def coroutine(context, seconds=0):
+    with attempt(context):
+        await asyncio.sleep(seconds)
+
+
+@task(takes_context=True, process=True)
+def in_child(context):
+    threaded.func(context, 0.01)
+
+
+@task(takes_context=True, max_attempts=3, backoff=0.05)
+def flaky(context):
+    if context.attempt == 1:
+        raise ValueError("The first attempt fails.")
+    threaded.func(context)
+
+
+@task(takes_context=True, on_interrupt="fail")
+def charge(context):
+    threaded.func(context, 0.005)
+
+
+@task(takes_context=True, max_running=MAX_RUNNING, key="{account}")
+def limited(context, account):
+    # Each place is tried twice, since another job can move from the second to the first between two tries.
+    with holding("max_running is passed:", *[f"account-{account}-{place}" for place in range(MAX_RUNNING)] * 2):
+        threaded.func(context, 0.005)
+
+
+@task(takes_context=True, rate=f"{RATE}/s")
+def rated(context):
+    threaded.func(context)
+
+
+@task(takes_context=True, unique=True)
+def unique(context, key):
+    threaded.func(context)
+
+
+@task(takes_context=True, debounce=0.1)
+def debounced(context, key):
+    threaded.func(context)
+
+
+@task(takes_context=True)
+def tick(context):
+    threaded.func(context)
+
+
+@task
+def nothing():
+    pass
+
+
+@task
+async def anothing():
+    pass

@@ -1,0 +1,36 @@
+"""A throw-away project on either store."""
+
+import io
+import tempfile
+from contextlib import ExitStack, closing, contextmanager, redirect_stdout
+from pathlib import Path
+from types import SimpleNamespace
+
+from django_async_background.store.sqlite import SqliteStore
+from tests.harness import Project
+from tests.postgres_server import shared_server
+
+
+@contextmanager
+def site(kind, **background):
+    """The project and its store. Its processes' output is shown only if something goes wrong."""
+    with ExitStack() as stack:
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="background-chaos-")))
+        project = Project(folder, SimpleNamespace())
+        if kind == "postgres":
+            database = project.databases["queue"] = stack.enter_context(shared_server().database())
+            from django_async_background.store.postgres import PostgresStore
+
+            del project.background["PATH"]
+            store, background = PostgresStore(database), {**background, "DATABASE": "queue"}
+        else:
+            store = SqliteStore(project.path)
+        project.configure(**background)
+        stack.enter_context(closing(store))
+        try:
+            yield project, store
+        except BaseException:
+            project.close()
+            raise
+        with redirect_stdout(io.StringIO()):
+            project.close()

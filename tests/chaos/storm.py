@@ -1,0 +1,92 @@
+"""Kills and freezes the workers, children and producers of a busy project."""
+
+import random
+import sys
+import time
+from collections import Counter
+from contextlib import suppress
+
+import psutil
+
+from django_async_background.jobs import WAITING, State
+from django_async_background.store import actions, browse
+from tests.chaos.audit import TICK, audit
+from tests.chaos.site import site
+from tests.harness import wait_until
+
+PRODUCERS = 3
+WORKERS = 3
+
+
+class Storm:
+    def __init__(self, project, seed, per_second):
+        self.project, self.chance, self.per_second = project, random.Random(seed), per_second
+        self.faults = Counter()
+        self.supervisor = project.start(wait=WORKERS)
+        self.producers = [self.start_producer() for _ in range(PRODUCERS)]
+        self._lines = self._bytes = 0
+
+    def start_producer(self):
+        arguments = self.chance.getrandbits(32), self.per_second / PRODUCERS
+        return self.project.python(f"from tests.chaos.producer import produce; produce{arguments}")
+
+    def acknowledged(self):
+        for running in (self.supervisor, *self.producers):
+            assert running.process.poll() is None, "A process has ended that nobody killed."
+        with suppress(FileNotFoundError), (self.project.folder / "acknowledged").open("rb") as ledger:
+            ledger.seek(self._bytes)
+            more = ledger.read()
+            self._lines, self._bytes = self._lines + more.count(b"\n"), self._bytes + len(more)
+        return self._lines
+
+    def strike(self):
+        """False if there is no such process just now."""
+        role = self.chance.choice(["worker", "worker", "child", "producer"])
+        signal = self.chance.choice(["SIGKILL", "SIGKILL", "SIGSTOP"])
+        index, pause = self.chance.randrange(PRODUCERS * WORKERS), self.chance.uniform(0.05, 0.5)
+        with suppress(psutil.NoSuchProcess):
+            if role == "producer":
+                candidates = [psutil.Process(each.pid) for each in self.producers]
+            else:
+                family = psutil.Process(self.supervisor.pid).children(recursive=True)
+                titles = {each: " ".join(each.cmdline()) for each in family}
+                candidates = [each for each in family if ("child" in titles[each]) == (role == "child")]
+            if not candidates:
+                return False
+            victim = candidates[index % len(candidates)]
+            if signal == "SIGSTOP":
+                victim.suspend()
+                time.sleep(pause)
+                victim.resume()
+            elif role == "producer":
+                self.producers.pop(index % PRODUCERS).kill()
+                self.producers.append(self.start_producer())
+            else:
+                victim.kill()
+            self.faults[f"{signal} of a {role}"] += 1
+            return True
+        return False
+
+
+def run(kind, jobs, faults, seed, per_second=800):
+    """Returns the figures, and the promises that were broken."""
+    entries = {"tick": {"task": "tests.chaos.jobs.tick", "every": TICK}}
+    with site(kind, WORKERS=WORKERS, JOBS=entries, POLL=0.5) as (project, store):
+        (project.folder / "locks").mkdir()
+        began, storm = time.monotonic(), Storm(project, seed, per_second)
+        for fault in range(1, faults + 2):
+            wait_until(lambda goal=jobs * fault / (faults + 1): storm.acknowledged() >= goal, 120)
+            if fault <= faults:
+                wait_until(storm.strike)
+            if sys.stderr.isatty():
+                print(f"{storm.acknowledged()} jobs, {storm.faults.total()} faults", end="\r", file=sys.stderr)
+        for producer in storm.producers:
+            producer.kill()
+        actions.resume(store, "other")
+        unfinished = browse.Filter(states=(*WAITING, State.RUNNING), enqueued_before=time.time())
+        with suppress(AssertionError):  # The audit names what is stranded.
+            wait_until(lambda: time.sleep(0.1) or browse.page(store, unfinished, 1) == ([], None), 30 + jobs / 500)
+        assert storm.supervisor.stop() == 0
+        seconds = round(time.monotonic() - began)
+        figures, broken = audit(project.folder, store, kind)
+        return {"seconds": seconds, **dict(sorted(storm.faults.items())), **figures}, broken
