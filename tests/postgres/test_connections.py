@@ -130,8 +130,8 @@ def test_a_wake_up_that_arrives_with_an_answer_is_not_lost(queue):
 def test_a_worker_keeps_its_seat_and_its_jobs_while_the_server_restarts(own_server, own_database, open_queue, how):
     queue, other = open_queue(own_database), open_queue(own_database)
     done, held = queue.add_many(2)
-    [job] = queue.exchange(succeeded(*queue.claim(1)), threads=1).jobs
     waiting = queue.add()
+    [job] = queue.exchange(succeeded(*queue.claim(1)), threads=1).jobs
     own_server.stop(how)
     with pytest.raises(QueueError, match="Cannot connect"):
         queue.add()
@@ -162,9 +162,10 @@ def test_after_a_long_outage_a_job_that_could_not_be_stopped_still_keeps_its_num
     wait_until(lambda: not queue.store.is_alive(1))
 
 
-def test_an_enqueue_survives_a_crash_right_after_it(own_server, own_database, open_queue):
+@pytest.mark.parametrize(("count", "options"), [(1, {}), (3, {}), (1, {"fold_key": "k"})])
+def test_an_enqueue_survives_a_crash_right_after_it(own_server, own_database, open_queue, count, options):
     queue = open_queue(own_database)
-    added = [queue.add(), queue.add(fold_key="k")]
+    added = queue.add_many(count, **options)
     own_server.stop(signal.SIGQUIT)
     own_server.start()
     assert queue.run() == added

@@ -1,17 +1,22 @@
 -- A job is the JSON array [id, task, lane, priority, spec, payload, enqueued, flow].
 
--- The commonest call, which is a fifth quicker without JSON.
+-- The commonest call. It is a fifth quicker without JSON, and assignments are quicker than PERFORM.
 CREATE PROCEDURE add_plain_job(
     _id text, _task text, _lane text, _priority integer, _spec text, _payload text, _enqueued float8, _channels text[],
     _durable boolean
 ) LANGUAGE plpgsql AS $$
+DECLARE
+    _channel text;
+    _unused text;
 BEGIN
     INSERT INTO jobs (id, task, lane, priority, spec, payload, enqueued, due, state)
     VALUES (_id, _task, _lane, _priority, _spec, _payload, _enqueued, clock(), 'ready') ON CONFLICT (id) DO NOTHING;
-    PERFORM pg_notify(unnest(_channels), '');
+    FOREACH _channel IN ARRAY _channels LOOP
+        _unused := pg_notify(_channel, '');
+    END LOOP;
     IF _durable THEN
         COMMIT;
-        PERFORM flush();
+        _unused := flush();
     END IF;
 END $$;
 

@@ -129,7 +129,9 @@ BEGIN
     -- Workers outlive a crash of the server. If it forgot a claim, the job would start again beside its first attempt;
     -- if it forgot an outcome, the job would stay running for as long as its worker did.
     IF _claimed <> '{}' OR _successes IS NOT NULL OR _others IS NOT NULL THEN
-        COMMIT;
+        IF _gated OR _others IS NOT NULL THEN
+            COMMIT;  -- so as not to hold `lock_flow`, or NOTIFY's lock, while waiting for the disk
+        END IF;
         PERFORM flush();
     END IF;
 END $$;

@@ -10,8 +10,9 @@ CREATE FUNCTION lock_flow() RETURNS void LANGUAGE sql AS $$ SELECT pg_advisory_x
 
 CREATE SEQUENCE flushes;
 
--- Connections commit without waiting for the disk. This waits, in a transaction of its own, for all that came before:
--- by then the locks are free, NOTIFY's server-wide one among them, so writers share the disk's time.
+-- Connections commit without waiting for the disk. This makes the next commit wait, for all that came before it too. In
+-- a transaction of its own it waits when the locks are free, NOTIFY's server-wide one among them, so writers
+-- share the disk's time.
 CREATE FUNCTION flush() RETURNS text LANGUAGE sql AS $$
     -- A commit waits only if its transaction wrote to the log, as setval always does. As one expression it is inlined.
     SELECT set_config('synchronous_commit', 'on', true) || setval('flushes', 1)
