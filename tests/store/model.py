@@ -1,0 +1,120 @@
+"""What a queue should do, in plain Python. Time moves in whole hours, and a little with each step."""
+
+from dataclasses import dataclass, field
+
+from django_async_background.jobs import FINISHED, Lane, NewJob
+
+UNUSABLE = ("failed", "cancelled", "deleted")
+
+
+@dataclass
+class ModelJob:
+    new: NewJob
+    due: float
+    latest: float | None  # how far debouncing may put it off
+    parents: list["ModelJob"]
+    state: str  # "waiting" stands for scheduled, held and ready; "deleted" for one that left unfinished
+    priority: int
+    payload: str
+    fold_key: str | None
+    attempts: int = 0
+    cancelling: bool = False
+    blames_parent: bool = False
+    gone: bool = False
+
+    @property
+    def lane(self):
+        return Lane.decode(self.new.lane)
+
+
+@dataclass
+class Model:
+    now: float = 0
+    jobs: dict[str, ModelJob] = field(default_factory=dict)  # parents come before their dependents
+    aliases: dict[str, str] = field(default_factory=dict)
+    paused: set[str] = field(default_factory=set)
+    starts: list[tuple[str, float]] = field(default_factory=list)
+    last_run: ModelJob | None = None
+    ticks: int = 0
+    skips: int = 0
+
+    def find(self, job_id):
+        return self.jobs[self.aliases.get(job_id, job_id)]
+
+    def add(self, new):
+        flow = new.flow
+        due = self.now + flow.delay
+        if twin := next((job for job in self.jobs.values() if flow.fold_key and job.fold_key == flow.fold_key), None):
+            self.aliases[new.id] = twin.new.id
+            twin.priority = max(twin.priority, new.priority)
+            twin.due = min(due, twin.latest if flow.longest_delay else twin.due)
+            twin.payload = new.payload if flow.longest_delay else twin.payload
+            return twin
+        parents = [self.find(parent) for parent in flow.after]
+        parents = [ModelJob(**vars(each) | {"state": "deleted"}) if each.gone else each for each in parents]
+        latest, state = flow.longest_delay and due + flow.longest_delay, "blocked" if parents else "waiting"
+        job = self.jobs[new.id] = ModelJob(new, due, latest, parents, state, new.priority, new.payload, flow.fold_key)
+        self._review(job)
+        return job
+
+    def fire(self, number, new):
+        if number == self.ticks + 1:
+            self.ticks = number
+            if self.last_run and self.last_run.state not in (*FINISHED, "deleted"):
+                self.skips += 1
+            else:
+                self.last_run = self.add(new)
+
+    def settle(self):
+        for job in self.jobs.values():
+            if not job.gone:
+                self._review(job)
+
+    def _review(self, job):
+        let_down = any(parent.state in UNUSABLE for parent in job.parents)
+        if job.state == "failed" and job.blames_parent and not let_down:
+            job.state = "blocked"
+        if job.state == "blocked" and let_down and not job.new.flow.regardless:
+            job.state, job.blames_parent = "failed", True
+        elif job.state == "blocked" and all(parent.state in (*UNUSABLE, "succeeded") for parent in job.parents):
+            job.state, job.due = "waiting", max(job.due, self.now)
+
+    def can_start(self, job, queues):
+        flow = job.new.flow
+        running = sum(each.state == "running" and each.new.flow.gate == flow.gate for each in self.jobs.values())
+        recent = sum(gate == flow.gate and expires > self.now for gate, expires in self.starts)
+        return (
+            job.state == "waiting"
+            and job.due <= self.now
+            and job.lane.queue in set(queues) - self.paused
+            and not (flow.max_running and running >= flow.max_running)
+            and not (flow.rate and recent >= flow.rate)
+        )
+
+    def start(self, job):
+        job.state, job.fold_key, job.blames_parent = "running", None, False
+        job.attempts += 1
+        if job.new.flow.rate:
+            self.starts.append((job.new.flow.gate, self.now + job.new.flow.period))
+
+    def end(self, job, state, delay):
+        job.state = {"scheduled": "cancelled" if job.cancelling else "waiting"}.get(state, state)
+        job.due, job.cancelling = job.due if delay is None else self.now + delay, False
+
+    def cancel(self, job):
+        if job.state == "running":
+            job.cancelling = True
+        elif job.state in ("waiting", "blocked"):
+            job.state, job.fold_key = "cancelled", None
+
+    def retry(self, job):
+        if job.state in ("failed", "cancelled") and not job.gone:
+            job.state, job.due = "blocked" if job.parents else "waiting", self.now
+
+    def run_now(self, job):
+        if job.state == "blocked" or (job.state == "waiting" and job.due > self.now):
+            job.state, job.due, job.fold_key = "waiting", self.now, None
+
+    def delete(self, job):
+        if job.state != "running":
+            job.state, job.gone, job.fold_key = job.state if job.state in FINISHED else "deleted", True, None

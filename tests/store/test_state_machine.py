@@ -1,0 +1,147 @@
+"""Any series of operations leaves a store as it leaves the model."""
+
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+
+from django_async_background import outcomes
+from django_async_background.jobs import FINISHED
+from django_async_background.store import actions, browse, pruning, schedules
+from django_async_background.store.base import Tick
+from tests.store.driver import HOUR, failed, new_job, retried, succeeded
+from tests.store.model import Model
+
+QUEUES = {1: ("a", "b"), 2: ("b",)}
+COARSE = dict.fromkeys(["scheduled", "held", "ready"], "waiting")
+STEP = 0.001
+
+places = st.integers(0, 30)
+job_options = st.tuples(
+    st.fixed_dictionaries({"queue": st.sampled_from("ab"), "priority": st.integers(0, 2), "is_async": st.booleans()}),
+    st.sampled_from([{"delay": 0}, {"delay": 0}, {"delay": HOUR}]),
+    st.sampled_from([{}, {"gate": "one", "max_running": 1}, {"gate": "rated", "rate": 2, "period": 2 * HOUR}]),
+).map(lambda parts: {name: value for part in parts for name, value in part.items()})
+folding = st.sampled_from([{}, {"fold_key": "unique"}, {"fold_key": "burst", "delay": HOUR, "longest_delay": HOUR}])
+endings = st.sampled_from(
+    [succeeded, failed, retried, lambda job: retried(job, HOUR), lambda job: outcomes.cut_off(job, None, 0)]
+)
+
+
+class Machine(RuleBasedStateMachine):
+    def __init__(self, queue):
+        super().__init__()
+        self.queue, self.model, self.ids, self.running, self.ended = queue, Model(), [], [], []
+        queue.empty()
+        schedules.register(queue.store, [("s", "timing", 1.0)])
+        for number, queues in QUEUES.items():
+            queue.seat(number, queues)
+
+    def pick(self, place):
+        return self.ids[-1 - place % len(self.ids)]
+
+    def store(self, job):
+        doer = self.model.add(job).new.id
+        assert self.queue.store.add([job]).get(job.id, job.id) == doer
+        self.ids.append(job.id)
+
+    @rule(options=job_options, fold=folding)
+    def add(self, options, fold):
+        self.store(new_job(len(self.ids), **options | fold))
+
+    @precondition(lambda self: self.ids)
+    @rule(options=job_options, parents=st.lists(places, min_size=1, max_size=3), regardless=st.booleans())
+    def add_dependent(self, options, parents, regardless):
+        self.store(new_job(**options, after=tuple(map(self.pick, parents)), regardless=regardless))
+
+    @rule(options=job_options, fold=folding, ahead=st.sampled_from([1, 1, 0, 2]))
+    def offer_tick(self, options, fold, ahead):
+        job, number = new_job(**options | fold), self.model.ticks + ahead
+        self.queue.store.fire([Tick("s", number, 1.0, job)])
+        self.model.fire(number, job)
+        self.ids += [job.id] if job.id in self.model.jobs else []
+
+    @rule()
+    def settle(self):
+        self.queue.settle()
+        self.model.settle()
+
+    @precondition(lambda self: self.ids)
+    @rule(worker=st.sampled_from([1, 1, 2]), threads=st.integers(0, 3), coroutines=st.integers(0, 3))
+    def claim(self, worker, threads, coroutines):
+        self.settle()
+        model, free, got = self.model, {False: threads, True: coroutines}, []
+        for claimed in self.queue.claim(threads, coroutines, worker=worker):
+            job = model.jobs[claimed.id]
+            assert model.can_start(job, QUEUES[worker])
+            assert claimed.payload == job.payload
+            model.start(job)
+            free[job.lane.is_async] -= 1
+            got.append(job)
+            self.running.append(claimed)
+        assert min(free.values()) >= 0
+        for left in model.jobs.values():
+            if model.can_start(left, QUEUES[worker]):
+                assert not free[left.lane.is_async]
+                rivals = [job for job in got if job.lane.is_async == left.lane.is_async]
+                assert all((-job.priority, job.due) <= (-left.priority, left.due + STEP / 2) for job in rivals)
+
+    @precondition(lambda self: self.running)
+    @rule(place=places, ending=endings)
+    def finish(self, place, ending):
+        self.settle()
+        outcome = ending(self.running.pop(place % len(self.running)))
+        self.queue.finish(outcome)
+        self.model.end(self.model.jobs[outcome.job.id], outcome.state, outcome.delay)
+        self.model.settle()
+        self.ended.append(outcome.job)
+
+    @precondition(lambda self: self.ended)
+    @rule(place=places, ending=endings)
+    def finish_late(self, place, ending):
+        self.queue.finish(ending(self.ended[place % len(self.ended)]))
+        self.model.settle()
+
+    @precondition(lambda self: self.ids)
+    @rule(place=places, action=st.sampled_from(["cancel", "retry", "run_now", "delete"]))
+    def act(self, place, action):
+        job = self.model.find(self.pick(place))
+        getattr(actions, action)(self.queue.store, [job.new.id])
+        getattr(self.model, action)(job)
+        self.settle()
+
+    @rule(name=st.sampled_from("ab"), paused=st.sampled_from([False, False, True]))
+    def pause(self, name, paused):
+        (actions.pause if paused else actions.resume)(self.queue.store, name)
+        (self.model.paused.add if paused else self.model.paused.discard)(name)
+
+    @precondition(lambda self: self.ids)
+    @rule()
+    def pass_an_hour(self):
+        self.queue.pass_time(HOUR)
+        self.model.now += HOUR
+
+    @precondition(lambda self: self.ended)
+    @rule(failures_too=st.booleans())
+    def prune(self, failures_too):
+        list(pruning.prune(self.queue.store, -HOUR, -HOUR if failures_too else 1000 * HOUR))
+        for job in self.model.jobs.values():
+            job.gone |= job.state in (FINISHED if failures_too else ("succeeded",))
+
+    @invariant()
+    def store_matches_model(self):
+        model = self.model
+        model.now += STEP
+        assert {
+            job.id: (COARSE.get(job.state, job.state), job.priority, job.attempt_count, job.cancelling)
+            for job in browse.page(self.queue.store, browse.Filter(), 1000).jobs
+        } == {
+            job_id: (job.state, job.priority, job.attempts, job.cancelling)
+            for job_id, job in model.jobs.items()
+            if not job.gone
+        }
+        schedule = schedules.states(self.queue.store)["s"]
+        assert (schedule.ticks, schedule.skips) == (model.ticks, model.skips)
+
+
+def test_a_store_does_what_the_model_does(queue):
+    run_state_machine_as_test(lambda: Machine(queue), settings=settings(max_examples=20, stateful_step_count=50))
