@@ -82,6 +82,13 @@ class Policy:
 OPTION_NAMES = tuple(field.name for field in fields(Policy))
 _DEFAULT = Policy()
 _IN_CODE = "(function)"
+# What other queues call our options.
+_ELSEWHERE = {
+    **dict.fromkeys(("countdown", "delay", "eta"), ".using(run_after=...)"),
+    **dict.fromkeys(("max_retries", "retries"), "max_attempts, which counts the first attempt too"),
+    "bind": "takes_context",
+    "time_limit": "timeout",
+}
 
 
 class Spec(NamedTuple):
@@ -124,7 +131,8 @@ def parse_options(options: Mapping[str, object]) -> dict[str, Any]:
 
 def parse_option(name: str, value: object) -> Any:
     if name not in _PARSERS:
-        raise InvalidOption(f"Unknown task option {name!r}.{suggestion(name, OPTION_NAMES)}")
+        hint = f" Use {_ELSEWHERE[name]}." if name in _ELSEWHERE else suggestion(name, (*OPTION_NAMES, "run_after"))
+        raise InvalidOption(f"Unknown task option {name!r}.{hint}")
     if value is None and getattr(_DEFAULT, name) is None:
         return None
     try:

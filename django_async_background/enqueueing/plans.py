@@ -10,6 +10,7 @@ from typing import Any
 
 from ..config.registry import get_registry
 from ..config.settings import get_settings
+from ..exceptions import InvalidOption
 from ..jobs import ANY_WORKER, Flow, Lane
 from ..payload import decode
 from ..policy import Policy, Spec
@@ -19,6 +20,7 @@ from ..text import storable
 OptionItems = tuple[tuple[str, Any], ...]  # parsed, and hashable
 
 LONGEST_DEBOUNCE = 10  # times `debounce`, counted from the first enqueue of the burst
+_KEY_USERS = {"key": ("max_running", "rate"), "unique_key": ("unique", "debounce")}
 
 # Wagtail saves an object twice in one request. Run at once, the two jobs collide, or the staler one writes last.
 _ONE_AT_A_TIME_FOR_EACH_PK = {
@@ -48,7 +50,11 @@ class Plan:
             merged |= {"max_running": 1, "key": "{pk}"}
         for entry in entries:
             merged.update(entry.options)
-        self.policy = policy = Policy(**merged | dict(overrides))
+        merged.update(overrides)
+        for key, users in _KEY_USERS.items():
+            if merged.get(key) and key not in get_settings().defaults and not merged.keys() & users:
+                raise InvalidOption(f"{key} does nothing for {path} without {' or '.join(users)}.")
+        self.policy = policy = Policy(**merged)
         # Limits and twins go by the function, whichever entry a job came through.
         self.identity = naming.name if naming else path
         self.name = entries[-1].name if entries else self.identity

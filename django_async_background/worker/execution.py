@@ -84,7 +84,8 @@ def conclude_for(task: AnyTask, run: Run) -> Outcome:
 def report_cut_off(task: AnyTask | None, outcome: Outcome) -> None:
     job = outcome.job
     fate = "It will run again" if outcome.state is State.SCHEDULED else f"It has ended {outcome.state}"
-    logger.warning("Job %s (%s) on worker %s was %s. %s.", job.id, job.task, job.worker, outcome.ending, fate)
+    level = logging.ERROR if outcome.state is State.FAILED else logging.WARNING
+    logger.log(level, "Job %s (%s) on worker %s was %s. %s.", job.id, job.task, job.worker, outcome.ending, fate)
     if task:
         result = results.running_result(task, job)
         _record(result, outcome)

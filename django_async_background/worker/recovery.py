@@ -25,16 +25,13 @@ def recover(store: Store, number: int, *, own: bool = False, unless_told: Ending
     decided = [outcomes.cut_off(job, parting or unless_told, seconds) for job, seconds, parting in running]
     for batch in batches(decided):
         store.settle(batch)
-    return decided
-
-
-def recover_and_report(store: Store, number: int, *, own: bool = False) -> None:
-    for outcome in recover(store, number, own=own):
+    for outcome in decided:
         task = None
         if outcome.state is State.FAILED:
             with suppress(UnknownTask):
                 task = find_queued_task(outcome.job.task)
         report_cut_off(task, outcome)
+    return decided
 
 
 class StandIn:

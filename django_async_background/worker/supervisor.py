@@ -16,7 +16,6 @@ from ..jobs import Ending
 from . import processes, roles
 from .bell import Bell
 from .departure import Exit
-from .execution import report_cut_off
 from .post import Post
 from .processes import Process, Role
 from .recovery import recover
@@ -112,7 +111,7 @@ class Supervisor:
             wait = post.back_off()
             logger.error("%s has ended: %s. Restarting it in %.1f s.", post, cause.rstrip("."), wait)
             post.due = time.monotonic() + wait
-        # A successor that starts at once does this itself, and can send Django's signals.
+        # A successor that starts at once does this itself.
         if post.number and post.last_seated and (post.told_to_stop or self._is_stopping or post.due > time.monotonic()):
             self._put_back_jobs(*post.last_seated, Ending.INTERRUPTED if post.told_to_stop else None)
 
@@ -121,8 +120,7 @@ class Supervisor:
         store = get_store()
         try:
             store.bury(number, pid)
-            for outcome in recover(store, number, unless_told=ending):
-                report_cut_off(None, outcome)
+            recover(store, number, unless_told=ending)
         except QueueError as error:
             logger.warning("The jobs of worker %s go back when a worker can reach the queue: %s", number, error)
         finally:

@@ -12,7 +12,7 @@ from ..exceptions import QueueError
 from ..store import pruning, workers
 from ..store.base import Store
 from .connections import reset_connections
-from .recovery import StandIn, recover_and_report
+from .recovery import StandIn, recover
 
 logger = logging.getLogger(__name__)
 
@@ -37,7 +37,7 @@ class Upkeep:
     def mend(self, starting: tuple[int, ...] = ()) -> None:
         with _until_next_poll():
             for number in workers.running_counts(self._store).keys() - {self._number}:
-                recover_and_report(self._store, number)
+                recover(self._store, number)
             if self._stand_in.survey(starting):
                 self._wake()
             if transactions.outbox:

@@ -24,7 +24,7 @@ from .children import Children, Launch
 from .consumer import Consumer, Hooks
 from .departure import Departure, Exit
 from .forking import plain_forks
-from .recovery import StandIn, recover_and_report
+from .recovery import StandIn, recover
 from .scheduler import Scheduler
 from .slots import Slots
 from .upkeep import Upkeep
@@ -113,7 +113,7 @@ class Worker:
             if seat := self._store.take_seat(info):
                 logs.set_worker(number)
                 try:
-                    recover_and_report(self._store, number, own=True)
+                    recover(self._store, number, own=True)
                 except BaseException:
                     seat.close()
                     raise

@@ -1,6 +1,5 @@
 """The main flows in Chromium, under a Content-Security-Policy that allows nothing inline."""
 
-import os
 import shutil
 
 import pytest
@@ -26,8 +25,7 @@ expect.set_options(timeout=30_000)
 
 @pytest.fixture(scope="module")
 def browser():
-    if not (chromium := shutil.which("chromium")):
-        (pytest.fail if os.environ.get("REQUIRE_SERVICES") == "1" else pytest.skip)("chromium is not installed")
+    require(chromium := shutil.which("chromium"), "chromium is not installed")
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
         patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")  # Playwright keeps an event loop on this thread.
         yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)

@@ -154,6 +154,8 @@ def test_a_bad_argument_is_named_and_nothing_is_stored(make, cause):
         (lambda: enqueue("tests.queue.jobs.mial"), UnknownTask, "Did you mean 'tests.queue.jobs.mail'"),
         (lambda: enqueue(jobs.plain), UnknownTask, "Decorate it"),
         (lambda: task(max_atempts=2), InvalidOption, "Did you mean 'max_attempts'"),
+        (lambda: jobs.mail.using(countdown=5), InvalidOption, "run_after"),
+        (lambda: jobs.mail.using(unique=True, key="{to}").enqueue("a"), InvalidOption, "without max_running or rate"),
         (lambda: task(rate="fast"), InvalidOption, "100/m"),
         (lambda: task(timeout=0), InvalidOption, "longer than zero"),
         (lambda: task(backoff="liner"), InvalidOption, "Did you mean 'linear'"),

@@ -97,7 +97,7 @@ class SqliteStore(Store):
         return changed
 
     def alone(self, work: Callable[[Transaction], _T]) -> _T:
-        return self.pool.use(transact, work, _INLINE_PAYLOAD)
+        return self.pool.use(lambda connection: transact(connection, work, _INLINE_PAYLOAD))
 
     def wake(self) -> None:
         self.ringer.ring()
