@@ -12,8 +12,8 @@ READ = """SELECT seq_tup_read + (SELECT sum(idx_tup_read) FROM pg_stat_user_inde
           FROM pg_stat_user_tables WHERE relname = 'jobs'"""
 FILL = f"""
     INSERT INTO jobs (id, state, task, lane, priority, enqueued, due, finished, gate, spec, payload)
-    SELECT md5(random()::text), state, 'filler', 's+0000default', -1, 0, due, finished, gate, '', '[[],{{}}]'
-    FROM generate_series(1, {EACH}), (VALUES
+    SELECT md5(random()::text), state, 'filler', 's+0000default', -1, 0, due + n, finished + n, gate, '', '[[],{{}}]'
+    FROM generate_series(1, {EACH}) AS n, (VALUES
         ('ready', 0, NULL, NULL), ('held', 0, NULL, 'full'), ('scheduled', 9e9, NULL, NULL), ('blocked', 0, NULL, NULL),
         ('succeeded', 0, 9e9, NULL), ('failed', 0, 9e9, NULL)
     ) AS kinds (state, due, finished, gate)
@@ -35,7 +35,8 @@ def exercise(queue):
     workers.running_jobs(queue.store, 1)
     backlog.backlogs(queue.store)
     for state in ("ready", "held", "succeeded"):
-        browse.page(queue.store, browse.Filter(states=(state,)), 5)
+        wanted = browse.Filter(states=(state,))
+        browse.page(queue.store, wanted, 5, browse.page(queue.store, wanted, 5).cursor)
     assert sum(pruning.prune(queue.store, 0, 0))
 
 
