@@ -9,6 +9,7 @@ from django_async_background import control, enqueue_many
 from django_async_background.config.queue import get_store
 from django_async_background.jobs import Progress
 from django_async_background.store.workers import save_progress
+from tests.services import require
 
 from . import pages
 from .tasks import greet
