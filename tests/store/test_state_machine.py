@@ -2,7 +2,14 @@
 
 from hypothesis import settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from django_async_background import outcomes
 from django_async_background.jobs import FINISHED
@@ -44,11 +51,17 @@ class Machine(RuleBasedStateMachine):
         assert self.queue.store.add([job]).get(job.id, job.id) == doer
         self.ids.append(job.id)
 
+    @initialize(jobs=st.lists(job_options, min_size=6, max_size=10))
+    def begin_busy(self, jobs):
+        for options in jobs:
+            self.add(options, {})
+            self.model.now += STEP
+        self.claim(1, 2, 2)
+
     @rule(options=job_options, fold=folding)
     def add(self, options, fold):
         self.store(new_job(len(self.ids), **options | fold))
 
-    @precondition(lambda self: self.ids)
     @rule(options=job_options, parents=st.lists(places, min_size=1, max_size=3), regardless=st.booleans())
     def add_dependent(self, options, parents, regardless):
         self.store(new_job(**options, after=tuple(map(self.pick, parents)), regardless=regardless))
@@ -65,7 +78,6 @@ class Machine(RuleBasedStateMachine):
         self.queue.settle()
         self.model.settle()
 
-    @precondition(lambda self: self.ids)
     @rule(worker=st.sampled_from([1, 1, 2]), threads=st.integers(0, 3), coroutines=st.integers(0, 3))
     def claim(self, worker, threads, coroutines):
         self.settle()
@@ -101,7 +113,6 @@ class Machine(RuleBasedStateMachine):
         self.queue.finish(ending(self.ended[place % len(self.ended)]))
         self.model.settle()
 
-    @precondition(lambda self: self.ids)
     @rule(place=places, action=st.sampled_from(["cancel", "retry", "run_now", "delete"]))
     def act(self, place, action):
         job = self.model.find(self.pick(place))
@@ -109,12 +120,16 @@ class Machine(RuleBasedStateMachine):
         getattr(self.model, action)(job)
         self.settle()
 
+    @precondition(lambda self: self.running)
+    @rule(place=places)
+    def cancel_running(self, place):
+        self.act(self.ids[::-1].index(self.running[place % len(self.running)].id), "cancel")
+
     @rule(name=st.sampled_from("ab"), paused=st.sampled_from([False, False, True]))
     def pause(self, name, paused):
         (actions.pause if paused else actions.resume)(self.queue.store, name)
         (self.model.paused.add if paused else self.model.paused.discard)(name)
 
-    @precondition(lambda self: self.ids)
     @rule()
     def pass_an_hour(self):
         self.queue.pass_time(HOUR)
