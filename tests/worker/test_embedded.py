@@ -123,6 +123,7 @@ def test_server_processes_share_the_allowed_numbers_and_take_over_through_sighup
     project.configure(WORKERS=2)
     server = serve(project, "--workers", 2, wrap="with_background(site, workers=[2])")
     server.wait_for("Worker 2 is in use")
+    server.wait_for("Application startup complete", 2)
     first = server.worker_pid(2)
     os.kill(first, signal.SIGKILL)
     second = server.worker_pid(2, life=2)
