@@ -129,7 +129,7 @@ def test_a_stopped_burst_exits_though_a_job_will_not_end(project, how):
     project.wait_for("start")
     assert worker.stop() == 0
     project.release(how)
-    project.manage("runbackground", "--burst")
+    burst()
     assert [attempt.ending for attempt in control.job(result.id).attempts] == ["interrupted", "succeeded"]
 
 
