@@ -121,7 +121,7 @@ def test_the_wal_stays_bounded_under_load_while_readers_poll(project, with_worke
     if with_worker:
         project.start()
     load = """
-for _ in range(150):
+for _ in range(180):
     queue.add_many(250, task="tests.app.tasks.echo", queue="q" * 200)
 """
     poll = """
