@@ -25,6 +25,8 @@ from .tasks import BackgroundTask, adopt, altered, dated
 MAX_BULK_JOBS = 1_000_000
 MAX_BULK_SIZE = 256 * 1024 * 1024
 
+_make = tuple.__new__  # a named tuple's own constructor is a Python function
+
 Call = tuple[Sequence[Any], Mapping[str, Any]]
 
 
@@ -92,7 +94,8 @@ class BackgroundBackend(BaseTaskBackend):
             flow = None
             if has_flow:
                 flow = plan.flow(result.args, result.kwargs, task.run_after, task.after, task.regardless)
-            batch.append(Prepared(NewJob(result.id, name, lane, policy.priority, spec, payload, now, flow), result))
+            job = _make(NewJob, (result.id, name, lane, policy.priority, spec, payload, now, flow))
+            batch.append(_make(Prepared, (job, result)))
             size += len(payload)
             if size > MAX_BULK_SIZE or len(batch) > MAX_BULK_JOBS:
                 raise InvalidArguments(

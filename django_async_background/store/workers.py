@@ -3,7 +3,6 @@
 import json
 from collections.abc import Sequence
 from dataclasses import asdict
-from typing import Any
 
 from ..jobs import ClaimedJob, Ending, Progress
 from .base import Store, WorkerInfo
@@ -13,18 +12,24 @@ from .sql import batches
 def record(store: Store, worker: WorkerInfo) -> None:
     store.write(
         "INSERT INTO workers VALUES (:number, :info) ON CONFLICT (number) DO UPDATE SET info = excluded.info",
-        {"number": worker.number, "info": json.dumps(asdict(worker))},
+        {"number": worker.number, "info": encode(worker)},
     )
 
 
 def recorded(store: Store) -> list[WorkerInfo]:
     """The latest worker to have had each number, alive or not."""
-    return [_worker_info(json.loads(info)) for (info,) in store.read("SELECT info FROM workers ORDER BY number")]
+    return [decode(info) for (info,) in store.read("SELECT info FROM workers ORDER BY number")]
 
 
-def _worker_info(values: dict[str, Any]) -> WorkerInfo:
-    values.update({name: tuple(value) for name, value in values.items() if isinstance(value, list)})
-    return WorkerInfo(**values)
+def encode(worker: WorkerInfo) -> str:
+    return json.dumps(asdict(worker))
+
+
+def decode(text: str) -> WorkerInfo:
+    """In a rolling upgrade the worker may be of a newer release, with fields that this one does not have."""
+    known = {name: value for name, value in json.loads(text).items() if name in WorkerInfo.__dataclass_fields__}
+    known.update({name: tuple(value) for name, value in known.items() if isinstance(value, list)})
+    return WorkerInfo(**known)
 
 
 def running_jobs(store: Store, number: int) -> list[tuple[ClaimedJob, float, Ending | None]]:

@@ -114,11 +114,12 @@ class Consumer:
             logger.warning("The queue can be reached again.")
 
     def _exchange(self) -> None:
-        slots, outcomes = self._slots, self._unstored
-        outcomes += [slots.finished.popleft() for _ in range(len(slots.finished))]
+        slots, is_repeat = self._slots, bool(self._unstored)
+        # A repeat carries what the first try did, which the store may have counted already.
+        outcomes = self._unstored = self._unstored or [slots.finished.popleft() for _ in range(len(slots.finished))]
         if outcomes:
             self._departure.note_finished_jobs()
-        self._exchange_at = inf
+        self._exchange_at = 0 if is_repeat else inf
         try:
             wanted = self._wanted(outcomes)
             answer = self._seat.exchange(outcomes, wanted)

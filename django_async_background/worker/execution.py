@@ -112,6 +112,7 @@ def _raised(task: AnyTask, run: Run, result: "TaskResult[..., Any]", error: Base
     if run.in_fork:
         leave_with(error)
     job, backoff = run.job, _backoff_function(task, run)
+    _drop_worker_frames(error)
     if isinstance(error, _Unstorable) and error.__cause__:
         outcome = outcomes.beyond_retry(job, error.__cause__, run.seconds)
     elif run.stopped_as is Ending.TIMED_OUT and not isinstance(error, TaskTimeout):
@@ -138,6 +139,14 @@ def _comes_from_stopping(error: BaseException | None) -> bool:
             return True
         error = error.__context__
     return False
+
+
+def _drop_worker_frames(error: BaseException) -> None:
+    """They tell the reader nothing, and formatting a frame costs more than running a short job."""
+    entry = error.__traceback__
+    while entry and entry.tb_next and entry.tb_frame.f_globals.get("__package__") == __package__:
+        entry = entry.tb_next
+    BaseException.with_traceback(error, entry)  # Assigning would fail for an exception that is a frozen dataclass.
 
 
 def _backoff_function(task: AnyTask, run: Run) -> BackoffFunction | None:

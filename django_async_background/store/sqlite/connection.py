@@ -49,6 +49,7 @@ class Connection:
                 with files.setup_lock(path):
                     schema.upgrade(self.db)
             self.db.execute(_PRAGMAS).fetchall()
+            self._cursor = self.db.cursor()
             self.db.set_wal_hook(self._note_frames)
             for suffix in ("wal", "shm"):
                 files.share(files.sibling(path, suffix))
@@ -60,7 +61,7 @@ class Connection:
 
     def run(self, sql: str, params: Any = None) -> list[Any]:
         # Reading to the end also ends the statement: a half-read cursor would pin the WAL.
-        return self.db.execute(sql, params).fetchall()
+        return self._cursor.execute(sql, params).fetchall()
 
     def sync(self) -> None:
         """Make every commit so far durable. The write lock is free meanwhile, so writers share the disk's time."""

@@ -44,13 +44,14 @@ class SqliteSeat(Seat):
     def __init__(self, store: "SqliteStore", worker: WorkerInfo, lock: FileIO) -> None:
         self.number = worker.number
         self._store = store
+        self._worker = worker
         self._lock = lock
         self._queues = None if worker.queues is None else json.dumps(worker.queues)
         self._claim = secrets.randbits(52)
         self._unread: float | None = None  # when the claim was made that has yet to be read back
         workers.record(store, worker)
         self._inode = store.pool.path.stat().st_ino
-        self._doorbell = Doorbell(store.workers_folder, self.number)
+        self._doorbell = Doorbell(store.workers_folder, worker)
 
     def exchange(self, outcomes: Sequence[Outcome], wanted: Wanted) -> Exchange:
         report = reports.report(outcomes)
@@ -98,7 +99,7 @@ class SqliteSeat(Seat):
         if not self._doorbell.is_in_place():
             logger.warning("The wake-up socket was removed. Making it again.")
             self._doorbell.close()
-            self._doorbell = Doorbell(self._store.workers_folder, self.number)
+            self._doorbell = Doorbell(self._store.workers_folder, self._worker)
 
     def keepsake(self) -> int:
         return self._lock.fileno()

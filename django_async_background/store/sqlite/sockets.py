@@ -11,8 +11,8 @@ from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from ...exceptions import QueueError
 from ...jobs import ANY_WORKER, Lane
+from .. import workers
 from ..base import Vitals, WorkerInfo
 from . import files
 
@@ -22,8 +22,13 @@ _LONGEST_ADDRESS = 100
 class Doorbell:
     """The worker's end."""
 
-    def __init__(self, folder: Path, number: int) -> None:
-        self._path = _path(folder, number)
+    def __init__(self, folder: Path, worker: WorkerInfo) -> None:
+        self._path = _path(folder, worker.number)
+        # Who lives here, so that a sender can choose whom to wake without a query in the middle of its write.
+        nameplate = self._path.with_suffix(".json")
+        nameplate.unlink(missing_ok=True)
+        nameplate.write_text(workers.encode(worker))
+        files.share(nameplate)
         self._socket = _datagram_socket()
         self._path.unlink(missing_ok=True)
         with _address(self._path) as address:
@@ -60,10 +65,9 @@ class Doorbell:
 class Ringer:
     """Everyone else's end. Each worker gets a socket of its own, so a stalled one cannot fill the others' buffer."""
 
-    def __init__(self, folder: Path, workers: Callable[[], Collection[WorkerInfo]]) -> None:
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._folder_name = str(folder)
-        self._workers = workers
         self._peers: list[tuple[WorkerInfo, socket.socket]] = []
         self._listed: float | None = None
 
@@ -110,21 +114,20 @@ class Ringer:
                 self._peers = self._connect()
                 # A second change within the grain of the file system's clock would leave the time as it is.
                 self._listed = changed if abs(time.time() - changed) > _grain(changed) else None
-        except (OSError, QueueError):
+        except OSError:
             return []
         return self._peers
 
     def _connect(self) -> list[tuple[WorkerInfo, socket.socket]]:
         peers = []
-        for worker in self._workers():
+        for path in self._folder.glob("*.sock"):
             peer = _datagram_socket()
             try:
-                with _address(_path(self._folder, worker.number)) as address:
+                with _address(path) as address:
                     peer.connect(address)
-            except OSError:
+                peers.append((workers.decode(path.with_suffix(".json").read_text()), peer))
+            except (OSError, ValueError):  # It is dead, or just starting and will touch the folder again.
                 peer.close()
-            else:
-                peers.append((worker, peer))
         return peers
 
 

@@ -1,5 +1,5 @@
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -7,7 +7,7 @@ import apsw
 
 from ...exceptions import QueueError
 from ...jobs import NewJob, Outcome
-from .. import lookup, reports, workers
+from .. import lookup, reports
 from ..base import Params, Row, Seat, Store, Tick, Transaction, Vitals, WorkerInfo
 from . import files, seat
 from .connection import Connection, explain
@@ -35,10 +35,13 @@ class SqliteStore(Store):
         self.clock: Callable[[], float] = time.time
         self.pool = Pool(path, must_outlive_container)
         self.workers_folder = files.sibling(path, "workers")
-        self.ringer = Ringer(self.workers_folder, lambda: workers.recorded(self))
+        self.ringer = Ringer(self.workers_folder)
         self._fsync = fsync
 
     def add(self, jobs: Sequence[NewJob]) -> dict[str, str]:
+        if len(jobs) == 1 and _is_plain(job := jobs[0]):
+            self.pool.use(self._add, _ADD_PLAIN_JOB, job[:7], (job.lane,), self._fsync)
+            return {}
         self.pool.use(self._add, *self._insertion(jobs), {job.lane for job in jobs}, self._fsync)
         foldable = [job.id for job in jobs if job.flow and job.flow.fold_key]
         return lookup.folds(self, foldable) if foldable else {}
@@ -47,8 +50,6 @@ class SqliteStore(Store):
         """Plain jobs go straight into the table. The rest need the `add_job` procedure."""
         first = jobs[0]
         if len(jobs) == 1:
-            if _is_plain(first):
-                return _ADD_PLAIN_JOB, first[:7]
             return _ADD_JOB, (*reports.new_job_row(first), self.clock())
         if not all(map(_is_plain, jobs)):
             return _ADD_JOBS, (reports.to_json([reports.new_job_row(job) for job in jobs]), self.clock())
@@ -61,7 +62,7 @@ class SqliteStore(Store):
             )
         return _ADD_PLAIN_JOBS, (reports.to_json(jobs),)
 
-    def _add(self, connection: Connection, sql: str, params: Any, lanes: set[str], durable: bool) -> None:
+    def _add(self, connection: Connection, sql: str, params: Any, lanes: Collection[str], durable: bool) -> None:
         connection.run(sql, params)
         self.ringer.ring(lanes)  # before the sync, so that the job's start does not wait for the disk
         if durable:
