@@ -5,7 +5,6 @@ import itertools
 import os
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 import time
@@ -15,17 +14,11 @@ from pathlib import Path
 
 import pytest
 
+from tests.harness import free_port
+from tests.services import unavailable
+
 # PostgreSQL refuses to run as root.
 ACCOUNT = {"user": "postgres", "group": "postgres"} if os.geteuid() == 0 else {}
-
-
-def unavailable(reason):
-    (pytest.fail if os.environ.get("REQUIRE_SERVICES") == "1" else pytest.skip)(reason)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def server_folder():

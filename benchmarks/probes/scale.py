@@ -3,7 +3,7 @@
 import random
 from datetime import timedelta
 
-from django_async_background import enqueue_many
+from django_async_background import control, enqueue_many
 
 from ..plan import Figures
 from ..project import features
@@ -24,7 +24,7 @@ _FILLERS = {
 
 def costs(state: str, rows: int) -> Figures:
     # Syncs are slower while the WAL still grows, which would flatter the large queue. These grow it.
-    enqueue_many(features.echo.using(run_after=TOMORROW), [("x" * 1_000_000,)] * 16)
+    control.delete(*enqueue_many(features.echo, [("x" * 1_000_000,)] * 16))
     task, ids = _FILLERS[state], _fill(state, sized(rows))
     pages = operating.pages(ids[0])
     calls = {"get_result": lambda: task.get_result(random.choice(ids)), "enqueue": adapter.noop.enqueue}

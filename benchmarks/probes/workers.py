@@ -36,10 +36,14 @@ def started() -> Iterator[Processes]:
 
 @contextmanager
 def warmed_up() -> Iterator[Processes]:
-    """Workers that have run one job."""
+    """Workers that have run a job, and a producer that has enqueued since it started them.
+
+    Starting them is a fork, which closes some queues' connections.
+    """
     adapter.enqueue(adapter.stamp)
     with started() as processes:
         next_stamp(processes)
+        start_latency(processes)
         yield processes
 
 

@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import count
 
 from ..config.settings import get_settings
 from ..enqueueing import transactions
@@ -15,6 +16,8 @@ from .connections import reset_connections
 from .recovery import StandIn, recover
 
 logger = logging.getLogger(__name__)
+
+_POLLS_BETWEEN_PRUNES = 12  # once there is nothing left to prune
 
 
 class Upkeep:
@@ -27,9 +30,11 @@ class Upkeep:
 
     def run(self) -> None:
         """It prunes first, as a worker that is recycled may never live for a whole poll."""
-        while True:
+        pruned = False
+        for polls in count():
             due = time.monotonic() + get_settings().poll
-            self.prune()
+            if pruned or polls % _POLLS_BETWEEN_PRUNES == 0:
+                pruned = self.prune()
             if self._stopped.wait(max(0, due - time.monotonic())):
                 return
             self.mend()
@@ -47,16 +52,19 @@ class Upkeep:
     def stop(self) -> None:
         self._stopped.set()
 
-    def prune(self) -> None:
-        """For one poll at most."""
+    def prune(self) -> bool:
+        """For one poll at most. True if there was anything to do."""
         settings = get_settings()
         began = time.monotonic()
         until = began + settings.poll
+        pruned = False
         with _until_next_poll():
             for _ in pruning.prune(self._store, settings.keep_succeeded, settings.keep_failed):
+                pruned = True
                 # Resting as long as it worked leaves the write lock free at least half the time.
                 if self._stopped.wait(time.monotonic() - began) or (began := time.monotonic()) >= until:
-                    return
+                    break
+        return pruned
 
 
 @contextmanager

@@ -14,7 +14,7 @@ from django_async_background.config.queue import get_store
 from django_async_background.exceptions import QueueError
 from tests.app import tasks
 from tests.harness import PATIENCE
-from tests.postgres_server import unavailable
+from tests.services import unavailable
 
 CALLS = {"write": r"pwrite64\(\d+<[^>]*-wal>", "sync": r"f(data)?sync\(\d+<[^>]*-wal>", "mark": r"<[^>]*/marks>"}
 MARKS = """

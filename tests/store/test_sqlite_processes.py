@@ -18,7 +18,7 @@ from django_async_background.exceptions import QueueBusy
 from django_async_background.store.sqlite import SqliteStore, connection
 from tests.app import tasks
 from tests.harness import PATIENCE, wait_until
-from tests.postgres_server import unavailable
+from tests.services import unavailable
 from tests.store.driver import Driver
 
 LARGEST_WAL = 64 * 2**20
