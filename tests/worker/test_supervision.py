@@ -171,7 +171,9 @@ def test_a_stop_during_start_up_is_not_lost(project, moment):
     starting = project.start(wait=0)
     if moment == "standby":
         starting.wait_for("in use")
-    wait_until(psutil.Process(starting.pid).children)
+    supervisor = psutil.Process(starting.pid)
+    # By its title first: while it is still importing, a library runs a subprocess of its own.
+    wait_until(lambda: "supervisor" in " ".join(supervisor.cmdline()) and supervisor.children())
     assert starting.stop() == 0
 
 
