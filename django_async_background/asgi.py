@@ -99,7 +99,8 @@ class _Embedded:
                 get_store()  # Raises a clear error on Windows, before the Unix-only import.
                 from .process.spawn import spawn
                 from .supervisor.preload import preload
-                from .worker.worker import Host, Worker
+                from .worker.host import Host
+                from .worker.worker import Worker
 
                 if not started.done() and (problems := get_registry().problems):
                     raise ImproperlyConfigured("\n".join(map(str, problems)))

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any
 
-from ..exceptions import JobCancelled
+from ..exceptions import Fail, JobCancelled, TaskTimeout
 from .jobs import ClaimedJob, Ending, Progress
 from .lanes import Lane
 from .metadata import read_metadata
-from .outcomes import is_last_attempt
+from .outcomes import is_last_attempt, timeout_error
 from .payload import decode_value
 from .text import storable
 
@@ -70,6 +70,14 @@ class Run:
             self.stopped_as = ending
             if interrupt := self.interrupt:
                 interrupt()
+
+    def timeout_in_place_of(self, error: BaseException) -> TaskTimeout | None:
+        """The TaskTimeout that replaces the job's error, if the job was stopped for its timeout."""
+        if self.stopped_as is not Ending.TIMED_OUT or isinstance(error, TaskTimeout | Fail):
+            return None
+        timeout = timeout_error(self.job)
+        timeout.__cause__ = error  # The cause shows where the job was when it timed out.
+        return timeout
 
 
 class CurrentJob:

@@ -21,9 +21,10 @@ from ..process.fork_signals import default_signals_in_forks
 from ..process.spawn import Process, Role
 from ..store.selection import get_store
 from ..worker import console, logs
+from ..worker.host import Host, Identity
 from ..worker.runners.child_main import ChildLoop
 from ..worker.shutdown import Exit
-from ..worker.worker import Host, Identity, Worker
+from ..worker.worker import Worker
 from . import channel, fork_server, trial
 from .preload import broken, preload, preload_for_forks
 

@@ -13,8 +13,9 @@ from ..config.settings import get_settings
 from ..exceptions import WorkerFailed
 from ..process import spawn
 from ..worker import console
+from ..worker.host import Host
 from ..worker.shutdown import Exit
-from ..worker.worker import Host, Worker
+from ..worker.worker import Worker
 from . import entrypoint, handover
 from .invocation import Invocation
 from .preload import preload

@@ -13,8 +13,8 @@ from typing import Self
 from ..config.settings import get_settings
 from ..process import marks, spawn
 from ..process.spawn import Process, Role
+from ..worker.host import Identity
 from ..worker.shutdown import LAST_WAIT
-from ..worker.worker import Identity
 from . import channel
 from .handover import Handover, State, kept_pipe, kept_socket
 from .launcher import Launcher

@@ -8,33 +8,31 @@ from typing import TypeVar
 
 from asgiref.sync import sync_to_async
 
-from ..client.middleware import get_middleware
+from ..client.middleware import Middleware
 from ..compat.asgiref import take_values_from
-from ..core import outcomes
 from ..core.current_job import Run, current_job
-from ..core.jobs import Ending
-from ..exceptions import Fail, JobCancelled, TaskTimeout
+from ..exceptions import Fail, JobCancelled
 from ..process.exits import exit_with_error
 
 T = TypeVar("T")
 
 
-def call_inside(run: Run, function: Callable[[], T]) -> T | None:
+def call_inside(middleware: Middleware, run: Run, function: Callable[[], T]) -> T | None:
     """Call the function inside every `around`. Returns None if one of them swallows an error."""
-    with _enter(run):
+    with _enter(middleware, run):
         return function()
     return None
 
 
-async def await_inside(run: Run, function: Callable[[], Awaitable[T]]) -> T | None:
+async def await_inside(middleware: Middleware, run: Run, function: Callable[[], Awaitable[T]]) -> T | None:
     """The async form of `call_inside`."""
-    if not get_middleware().around_may_block:
-        with _enter(run):
+    if not middleware.around_may_block:
+        with _enter(middleware, run):
             return await function()
         return None
     # The middleware runs on the job's ORM thread. `ContextVar.reset` needs the same Context both times.
     context = copy_context()
-    stack = await sync_to_async(_enter, context=context)(run)
+    stack = await sync_to_async(_enter, context=context)(middleware, run)
     take_values_from(context)
     value, error = None, None
     try:
@@ -51,11 +49,11 @@ async def await_inside(run: Run, function: Callable[[], Awaitable[T]]) -> T | No
     return value
 
 
-def _enter(run: Run) -> ExitStack:
+def _enter(middleware: Middleware, run: Run) -> ExitStack:
     job = current_job()
     assert job
     with ExitStack() as stack:
-        for around in get_middleware().around:
+        for around in middleware.around:
             stack.enter_context(around(job))
         stack.enter_context(_plain_errors(run))
         return stack.pop_all()
@@ -82,8 +80,8 @@ def _plain_errors(run: Run) -> Iterator[None]:
     except BaseException as error:
         if run.in_fork:
             exit_with_error(error)  # The middleware must not be left once more in the job's fork.
-        if run.stopped_as is Ending.TIMED_OUT and not isinstance(error, TaskTimeout | Fail):
-            raise outcomes.timeout_error(run.job) from error
+        if timeout := run.timeout_in_place_of(error):
+            raise timeout from error
         if run.stopped_as and isinstance(error, asyncio.CancelledError):
             raise JobCancelled from error
         raise

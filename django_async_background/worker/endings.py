@@ -19,8 +19,8 @@ from ..exceptions import JobExpired, ParentFailed, UnknownTask
 from ..store.base import Store
 from ..store.queries import endings
 from ..store.queries.jobs import get_stored_job
+from .announcements import send_finished
 from .connections import reset_connections
-from .executor import send_finished
 from .expiry import Sweeper
 from .logs import logging_errors
 from .reporting import report

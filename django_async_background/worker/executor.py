@@ -11,35 +11,35 @@ from functools import partial
 from inspect import isawaitable
 from typing import Any
 
-from asgiref.sync import async_to_sync, sync_to_async
+from asgiref.sync import async_to_sync
 from django.core.exceptions import ImproperlyConfigured
 
 from ..client import results
 from ..client.backend import BackgroundBackend
 from ..client.lookup import command_of, find_queued_task
-from ..client.middleware import get_middleware
+from ..client.middleware import Middleware, get_middleware
 from ..client.plans import get_signature
 from ..client.results import AnyTask
 from ..compat.event_loop import running_loop
 from ..compat.receivers import has_effect, may_block
-from ..compat.tasks import TaskContext, TaskResult, TaskResultStatus, signals
-from ..config.settings import get_settings
-from ..core import errors, outcomes
+from ..compat.tasks import TaskContext, TaskResult, signals
+from ..core import outcomes
 from ..core.backoff import BackoffFunction
 from ..core.current_job import Run, current_run
 from ..core.jobs import ClaimedJob, Ending, Outcome, State
-from ..core.options import class_path
 from ..core.payload import encode_result
-from ..core.reports import no_events_from_logs
 from ..core.spec import Spec
 from ..durations import format_duration
-from ..exceptions import Fail, InvalidArguments, JobCancelled, JobSuspended, TaskTimeout, UnknownTask
+from ..exceptions import Fail, InvalidArguments, JobCancelled, JobSuspended, UnknownTask
 from ..masking import masker_for
 from ..process.exits import exit_now, exit_with_error
 from ..registry.commands import check_arguments
-from ..signals import process_started
-from . import around, gathers, logs
+from . import around, gathers
+from .announcements import announce_end as announce_end
+from .announcements import asend_finished, record_failure, send_finished
 from .awaitables import await_here
+from .failures import give_up as give_up
+from .failures import refuse as refuse
 from .reporting import report_outcome
 
 logger = logging.getLogger(__name__)
@@ -79,14 +79,15 @@ def execute(
     """
     current_run.set(run)
     result = results.running_result(task, run.job)
-    if refused := _check_code(task, run.job, result, can_wait):
+    checked = _check_code(task, run.job, result, can_wait)
+    if isinstance(checked, Outcome):
         send_finished(result)
-        return refused
+        return checked
     if has_effect(signals.task_started, logging.INFO):
         signals.task_started.send_robust(BackgroundBackend, task_result=result)
     try:
-        if get_middleware().around:
-            returned = around.call_inside(run, partial(_call, task, run, result, invoke, loop))
+        if checked.around:
+            returned = around.call_inside(checked, run, partial(_call, task, run, result, invoke, loop))
         else:
             returned = _call(task, run, result, invoke, loop)
         outcome = _returned(run, result, returned)
@@ -103,16 +104,17 @@ async def aexecute(task: AnyTask, run: Run, invoke: Invoke) -> Outcome:
     """The async form of `execute`."""
     current_run.set(run)
     result = results.running_result(task, run.job)
-    if refused := _check_code(task, run.job, result, True):
-        await _asend_finished(result)
-        return refused
+    checked = _check_code(task, run.job, result, True)
+    if isinstance(checked, Outcome):
+        await asend_finished(result)
+        return checked
     if may_block(signals.task_started, BackgroundBackend):
         await signals.task_started.asend_robust(BackgroundBackend, task_result=result)
     elif has_effect(signals.task_started, logging.INFO):
         signals.task_started.send_robust(BackgroundBackend, task_result=result)
     try:
-        if get_middleware().around:
-            returned = await around.await_inside(run, partial(_await, task, run, result, invoke))
+        if checked.around:
+            returned = await around.await_inside(checked, run, partial(_await, task, run, result, invoke))
         else:
             returned = await _await(task, run, result, invoke)
         outcome = _returned(run, result, returned)
@@ -120,56 +122,10 @@ async def aexecute(task: AnyTask, run: Run, invoke: Invoke) -> Outcome:
         if running_loop() is None and not run.in_fork:
             raise  # The loop is gone, and the coroutine is being collected.
         outcome = _raised(task, run, result, error)
-        await _asend_finished(result)
+        await asend_finished(result)
     else:
-        await _asend_finished(result)
+        await asend_finished(result)
     return outcome
-
-
-def refuse(job: ClaimedJob, error: BaseException, *, can_wait: bool = True) -> Outcome:
-    """The outcome of a job that this process cannot run. It `can_wait` if other code could."""
-    outcome = outcomes.unknown(job, error, get_settings().unknown_task_wait if can_wait else 0)
-    if outcome.state is State.FAILED:
-        with no_events_from_logs():
-            logger.error("Job %s has failed without running: %s", job.id, errors.message_of(error))
-        report_outcome(outcome)
-    return outcome
-
-
-def give_up(run: Run, error: BaseException) -> Outcome:
-    """Fail, log and report a job for which `execute` itself has raised. Call `announce_end` next."""
-    job, outcome = run.job, outcomes.beyond_retry(run.job, error, run.seconds)
-    with no_events_from_logs():
-        cause = masker_for(job).text(errors.last_line_of(error).strip())
-        logger.error("Job %s (%s) has failed outside its own code: %s", job.id, job.task, cause)
-    report_outcome(outcome)
-    return outcome
-
-
-def log_cut_off(outcome: Outcome) -> None:
-    """Log and report an attempt whose process died or was killed."""
-    job = outcome.job
-    consequence = "It will run again" if outcome.state is State.SCHEDULED else f"It has ended {outcome.state}"
-    level = logging.ERROR if outcome.state is State.FAILED else logging.WARNING
-    with no_events_from_logs():
-        text = "Job %s (%s) on worker %s was %s. %s."
-        logger.log(level, text, job.id, job.task, job.worker, outcome.ending, consequence)
-    report_outcome(outcome)
-
-
-def announce_start(role: str) -> None:
-    """Send `process_started`. Django logs a receiver's error."""
-    process_started.send_robust(BackgroundBackend, role=role, worker=logs.worker_number())
-
-
-def announce_end(outcome: Outcome) -> None:
-    """Send `task_finished` for a job whose attempt could not send it. This imports the task."""
-    try:
-        result = results.running_result(find_queued_task(outcome.job.task), outcome.job)
-        _record_failure(result, outcome)
-        send_finished(result)
-    except BaseException as error:
-        logger.error("task_finished could not be sent for job %s: %s", outcome.job.id, errors.message_of(error))
 
 
 def delay_after_timeout(job: ClaimedJob) -> float | None:
@@ -180,11 +136,11 @@ def delay_after_timeout(job: ClaimedJob) -> float | None:
     return outcomes.cut_off(job, Ending.TIMED_OUT, 0, backoff).delay
 
 
-def _check_code(task: AnyTask, job: ClaimedJob, result: "TaskResult[..., Any]", can_wait: bool) -> Outcome | None:
-    """The job's outcome if the middleware does not load or the arguments do not fit, or else None."""
+def _check_code(task: AnyTask, job: ClaimedJob, result: "TaskResult[..., Any]", can_wait: bool) -> Middleware | Outcome:
+    """The middleware to run the job in. If it does not load or the arguments do not fit, the job's outcome."""
     signature = get_signature(job.task, task.func, task.takes_context)
     try:
-        get_middleware()
+        middleware = get_middleware()
         if type(result.args) is results.UnreadableArguments:
             raise result.args.error
         signature.check(result.args, result.kwargs)
@@ -194,9 +150,9 @@ def _check_code(task: AnyTask, job: ClaimedJob, result: "TaskResult[..., Any]", 
             check_arguments(command, result.args, result.kwargs)
     except (ImproperlyConfigured, InvalidArguments) as error:
         outcome = refuse(job, error, can_wait=can_wait)
-        _record_failure(result, outcome)
+        record_failure(result, outcome)
         return outcome
-    return None
+    return middleware
 
 
 def _call(
@@ -247,9 +203,7 @@ def _raised(task: AnyTask, run: Run, result: "TaskResult[..., Any]", error: Base
     if isinstance(error, _UnstorableResult) and error.__cause__:
         error = error.__cause__
         outcome = outcomes.beyond_retry(job, error, run.seconds)
-    elif run.stopped_as is Ending.TIMED_OUT and not isinstance(error, TaskTimeout | Fail):
-        timeout = outcomes.timeout_error(job)
-        timeout.__cause__ = error  # The cause shows where the job was when it timed out.
+    elif timeout := run.timeout_in_place_of(error):
         error = timeout
         outcome = outcomes.raised(job, error, run.seconds, backoff)
     elif run.stopped_as and _comes_from(error, JobCancelled, asyncio.CancelledError):
@@ -267,7 +221,7 @@ def _raised(task: AnyTask, run: Run, result: "TaskResult[..., Any]", error: Base
             logger.warning("Job %s (%s) failed, and will run again in %s.", job.id, job.task, wait, exc_info=error)
     # A job that was interrupted once too often fails with another error than the one that stopped it.
     report_outcome(outcome, None if outcome.ending is Ending.INTERRUPTED else error)
-    _record_failure(result, outcome)
+    record_failure(result, outcome)
     return outcome._replace(progress=run.progress)
 
 
@@ -301,31 +255,3 @@ def _drop_worker_frames(error: BaseException) -> None:
 
 def _backoff_function(task: AnyTask, job: ClaimedJob) -> BackoffFunction | None:
     return task.plan.policy.backoff if Spec.decode(job.spec).backoff_in_code else None
-
-
-def _record_failure(result: "TaskResult[..., Any]", outcome: Outcome) -> None:
-    if outcome.state is not State.SCHEDULED:
-        results.add_error(result, outcome.exception or class_path(JobCancelled), outcome.traceback or "")
-        results.finish(result, TaskResultStatus.FAILED, outcome.job.started + outcome.seconds, None)
-
-
-def send_finished(result: "TaskResult[..., Any]") -> None:
-    """Send `task_finished`, if the job has finished. This never raises."""
-    if result.finished_at:
-        try:
-            if result.errors:
-                with no_events_from_logs():
-                    signals.task_finished.send_robust(BackgroundBackend, task_result=result)
-            elif has_effect(signals.task_finished, logging.INFO):
-                signals.task_finished.send_robust(BackgroundBackend, task_result=result)
-        except BaseException as error:  # Django catches only Exception, and its logging can raise too.
-            with suppress(BaseException):
-                logger.error("A receiver of task_finished failed: %s", errors.last_line_of(error).strip())
-
-
-async def _asend_finished(result: "TaskResult[..., Any]") -> None:
-    if result.finished_at and may_block(signals.task_finished, BackgroundBackend):
-        # On Django 5.2, `asend` would hide the exception from the receiver that logs the traceback.
-        await sync_to_async(send_finished)(result)
-    else:
-        send_finished(result)

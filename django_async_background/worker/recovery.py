@@ -8,7 +8,7 @@ from ..core.jobs import ClaimedJob, Ending, Outcome, State
 from ..store.base import Store, WorkerSession
 from ..store.queries import browse, workers
 from ..store.queries.jobs import read_attempts, read_payloads
-from .executor import log_cut_off
+from .failures import log_cut_off
 from .subprocesses import kill_left_behind
 from .unstored import store_outcomes
 

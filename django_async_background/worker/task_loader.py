@@ -17,7 +17,7 @@ from ..core.jobs import Outcome
 from ..exceptions import UnknownTask
 from ..registry.registry import get_registry
 from . import loading
-from .executor import announce_end
+from .announcements import announce_end
 from .runners.child import START_TIMEOUT
 from .runners.child_pool import CannotStart, ChildPool
 

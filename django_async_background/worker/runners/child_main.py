@@ -31,7 +31,9 @@ from ...process.exits import flush_output, send_reports
 from ...process.fork_signals import default_signals_in_forks
 from ...store.selection import get_store
 from .. import gathers, loading, logs
-from ..executor import announce_end, announce_start, call, delay_after_timeout, execute, give_up, refuse
+from ..announcements import announce_end, announce_start
+from ..executor import call, delay_after_timeout, execute
+from ..failures import give_up, refuse
 from ..subprocesses import mark_child
 from . import messages
 from .child_event_loop import ChildEventLoop

@@ -23,7 +23,7 @@ from ...exceptions import QueueError, UnknownTask
 from ...store.base import WorkerSession
 from ...store.queries.steps import with_saved_progress
 from ...store.selection import get_store
-from ..executor import log_cut_off, refuse
+from ..failures import log_cut_off, refuse
 from ..loading import Loaded, fatal_imports
 from . import messages
 from .child import START_TIMEOUT, Child, Launch, NoAnswer

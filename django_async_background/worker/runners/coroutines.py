@@ -18,7 +18,9 @@ from ...core.jobs import Ending, Outcome
 from ...core.options import Policy
 from ...exceptions import JobCancelled
 from .. import gathers
-from ..executor import aexecute, announce_end, give_up
+from ..announcements import announce_end
+from ..executor import aexecute
+from ..failures import give_up
 from .django_state import DjangoState
 from .loop_guards import Subtask, guard
 from .orm_threads import OrmThreads, SyncWork, current_work
