@@ -9,7 +9,7 @@ from django.db import connections
 from django.db.backends.signals import connection_created
 from django.utils.translation import gettext_lazy as _
 
-from .client import declaring, middleware, results, task
+from .client import backend_lookup, declaring, middleware, results
 from .compat.connections import note_connection
 from .compat.sqlite_defaults import let_sqlite_writers_wait
 from .compat.test_runner import look_for_runner
@@ -53,7 +53,7 @@ class BackgroundConfig(AppConfig):
 def _forget_settings(setting: str, **_: Any) -> None:
     if setting in ("BACKGROUND", "TASKS", "BASE_DIR", "TIME_ZONE", "USE_TZ"):
         selection.forget_settings()
-        task.forget_backends()
+        backend_lookup.forget_backends()
         results.forget_zone()
         for cached in (get_settings, get_registry, middleware.get_middleware):
             cached.cache_clear()

@@ -12,11 +12,10 @@ from ..compat.asgiref import sync_side_may_be_in_transaction
 from ..compat.commit import open_transactions
 from ..compat.receivers import has_effect, may_block
 from ..compat.tasks import BaseTaskBackend, TaskResult, TaskResultDoesNotExist, signals
-from ..core.lanes import Lane
-from ..registry.registry import Entry, get_registry, registry_is_loaded
+from ..registry.registry import get_registry, registry_is_loaded
 from ..store.queries.jobs import get_stored_job
 from ..store.selection import get_store
-from . import transactions
+from . import commit_hooks, transactions
 from .lookup import find_queued_task
 from .middleware import get_middleware
 from .pending_commits import PendingCommit
@@ -87,7 +86,7 @@ class BackgroundBackend(BaseTaskBackend):
     def get_result(self, result_id: str) -> "TaskResult[..., Any]":
         """Return the job's current result. Raises TaskResultDoesNotExist."""
         # Look at the pending jobs first, so that a job that is being written is not missed.
-        if isinstance(result_id, str) and (pending := transactions.pending_result(result_id)):
+        if isinstance(result_id, str) and (pending := commit_hooks.pending_result(result_id)):
             return deepcopy(pending)
         if (job := get_stored_job(get_store(), result_id)) is None:
             raise TaskResultDoesNotExist(result_id)
@@ -109,20 +108,3 @@ async def load_configuration() -> None:
     """Load the registry and the store on a thread, since that reads files and imports modules."""
     if not (registry_is_loaded() and get_middleware.cache_info().currsize):
         await asyncio.to_thread(lambda: (get_registry(), get_store(), get_middleware()))
-
-
-def prepare_entry(entry: Entry, route: int) -> Prepared:
-    """Make the job for one run of a schedule.
-
-    The job goes to this queue whatever TASKS says, since only our workers fire schedules.
-    """
-    task = find_queued_task(entry.task_name)
-    if entry.definition is not None:
-        task = altered(task, overrides=tuple(entry.options.items()))
-    [(job, result)] = BackgroundBackend(task.backend, {}).prepare(task, [(entry.args, entry.kwargs)])
-    lane = Lane.decode(job.lane)
-    # A task's pin also applies to its scheduled runs, unless the schedule has its own pin.
-    keeps_task_pin = lane.route and route <= 0
-    if not keeps_task_pin:
-        job = job._replace(lane=lane._replace(route=route).encode())
-    return Prepared(job, result)

@@ -8,8 +8,9 @@ from ..core.dotted_paths import import_path, loaded_holder, may_import
 from ..core.errors import message_of
 from ..exceptions import UnknownTask, suggestion
 from ..registry.registry import Registry, complete_registry, get_registry
+from .backend_lookup import get_backend
 from .naming import MOVE_IT, SCRIPTS
-from .task import BackgroundTask, adopt, get_backend
+from .task import BackgroundTask, adopt
 
 _DECLARED_ELSEWHERE = " If a task has this `name`, an installed app's tasks module must import it."
 

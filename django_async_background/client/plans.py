@@ -38,7 +38,17 @@ class Plan:
     Options apply in this order, and the last wins: DEFAULTS, the decorator, the registry, `using`.
     """
 
-    __slots__ = ("has_constraints", "identity", "is_async", "lane", "name", "policy", "refusal", "signature", "spec")
+    __slots__ = (
+        "has_constraints",
+        "has_name",
+        "identity",
+        "is_async",
+        "lane",
+        "name",
+        "policy",
+        "signature",
+        "spec",
+    )
 
     def __init__(
         self,
@@ -64,11 +74,11 @@ class Plan:
                 raise InvalidOption(f"{key} does nothing for {path} without {' or '.join(users)}.")
         self.policy = policy = Policy(**merged)
         definition = Definition(func, takes_context, options, origin)
-        self.refusal = None  # why no job can be stored. Another backend may still run the task.
+        self.has_name = True
         try:
             self.name = chosen.name if chosen else stored_name(definition)
-        except InvalidTask as error:
-            self.name, self.refusal = path, str(error)
+        except InvalidTask:
+            self.name, self.has_name = path, False  # Another backend may still run the task.
         self.identity = identity(definition, self.name, chosen)
         self.signature = get_signature(self.identity, func, takes_context)
         self.is_async = iscoroutinefunction(func)

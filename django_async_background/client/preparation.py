@@ -11,8 +11,10 @@ from ..core.metadata import encode_metadata
 from ..core.payload import decode_value, encode_arguments
 from ..exceptions import InvalidArguments, suggestion
 from ..store.encoding import handler_row
+from .definitions import definition_of
 from .handlers import find_handler
 from .middleware import get_middleware
+from .naming import stored_name
 from .outgoing import run_on_enqueue
 from .plans import Plan, get_plan
 from .results import AnyTask, moment
@@ -70,10 +72,12 @@ def prepare(task: AnyTask, calls: Iterable[Call], alias: str, queues: Collection
 
 def _storable_plan(task: AnyTask) -> Plan:
     plan = task.plan
-    if plan.refusal:
-        get_plan.cache_clear()  # The task may get a name later.
-        raise InvalidTask(plan.refusal)
-    return plan
+    if plan.has_name:
+        return plan
+    # This raises InvalidTask, unless the task has got a name since its plan was made.
+    stored_name(definition_of(task))
+    get_plan.cache_clear()
+    return task.plan
 
 
 def _constraints(task: AnyTask, plan: Plan, job_id: str, call: Call, meta: str, scope: str) -> Constraints:

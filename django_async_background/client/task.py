@@ -11,8 +11,7 @@ from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
 from asgiref.sync import async_to_sync, sync_to_async
 from django.utils import timezone
 
-from ..compat.settings import is_set
-from ..compat.tasks import BaseTaskBackend, Task, TaskResult, allow_queue, is_task, task_backends
+from ..compat.tasks import BaseTaskBackend, Task, TaskResult, allow_queue, is_task
 from ..core.backoff import Backoff
 from ..core.metadata import encode_meta
 from ..core.options import Options, parse_options
@@ -20,6 +19,7 @@ from ..core.payload import decode_value
 from ..core.signatures import Signature
 from ..exceptions import InvalidOption
 from . import stock_backends
+from .backend_lookup import get_backend
 from .definitions import OptionItems, check_function, current_origin, definition_of
 from .naming import importable_name
 from .parents import parent_ids
@@ -200,26 +200,6 @@ _DEFAULTS: dict[str, Any] = {
 def parse_given(options: Mapping[str, object]) -> dict[str, Any]:
     """Parse a call's options. As in Django, None leaves the priority and the queue unchanged."""
     return parse_options({name: value for name, value in options.items() if value is not None or name not in _DEFAULTS})
-
-
-def get_backend(alias: str) -> BaseTaskBackend:
-    """Return the backend with this alias. If TASKS is not set, the default backend is ours."""
-    return _own_backend(alias) or task_backends[alias]
-
-
-@cache
-def _own_backend(alias: str) -> BaseTaskBackend | None:
-    """Share one instance of our stateless backend. Django would make one for each asyncio task."""
-    if alias == "default" and not is_set("TASKS"):
-        backend_class: type[BaseTaskBackend] = pkgutil.resolve_name("django_async_background.BackgroundBackend")
-        return backend_class(alias, {})
-    backend: BaseTaskBackend = task_backends[alias]
-    return backend if backend.task_class is BackgroundTask else None
-
-
-def forget_backends() -> None:
-    """Read TASKS again at the next use."""
-    _own_backend.cache_clear()
 
 
 def adopt(target: Any, **changes: Any) -> BackgroundTask[..., Any]:

@@ -5,38 +5,20 @@ With transactions on several databases, that is before the first commit and afte
 If the process dies in between, `worker/settlement.py` decides what becomes of them.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import groupby
-from typing import Any
-from weakref import WeakValueDictionary
 
-from django.db import DatabaseError, connections
+from django.db import DatabaseError
 from django.db.backends.base.base import BaseDatabaseWrapper
 
 from ..compat import commit
-from ..compat.tasks import TaskResult
 from ..exceptions import QueueError
-from ..store import scratch
-from ..store.base import Store
 from ..store.staging import StagedBatch
-from . import pending_commits
+from . import in_tests, pending_commits
+from .commit_hooks import Hook, note_pending, our_hooks, release
 from .pending_commits import PendingCommit
-
-
-class _Hook:
-    def __init__(self, call: PendingCommit, alias: str) -> None:
-        self.call = call
-        self.alias = alias
-
-    def __call__(self) -> None:
-        """Only tests call a hook like this. A real commit goes through `_commit` and `_run_hooks`."""
-        _release_or_raise([self])
-
-
-_calls_by_job: WeakValueDictionary[str, PendingCommit] = WeakValueDictionary()
-_after_deferral: list[Callable[[], None]] = []
 
 
 def add_at_commit(call: PendingCommit, transactions: Sequence[BaseDatabaseWrapper]) -> None:
@@ -49,80 +31,24 @@ def add_at_commit(call: PendingCommit, transactions: Sequence[BaseDatabaseWrappe
         call.saved_in = aliases
     for connection in transactions:
         call.uncommitted[connection.alias] = connection
-        connection.on_commit(_Hook(call, connection.alias))
+        connection.on_commit(Hook(call, connection.alias))
         commit.intercept_commits(connection, _commit, _run_hooks)
         if len(transactions) > 1:
             commit.intercept_rollbacks(connection, _roll_back)
-    for job_id in call.results:
-        _calls_by_job[job_id] = call
-    for callback in _after_deferral:
+    note_pending(call)
+    for callback in in_tests.after_deferral:
         callback()
 
 
-@contextmanager
-def calling_after_deferral(callback: Callable[[], None]) -> Iterator[None]:
-    """Inside the block, call `callback` whenever an enqueue has been left for a commit."""
-    _after_deferral.append(callback)
-    try:
-        yield
-    finally:
-        _after_deferral.remove(callback)
-
-
-def pending_result(job_id: str) -> "TaskResult[..., Any] | None":
-    """The result of a job that this process has enqueued in a transaction, and not yet released."""
-    return call.results[job_id] if (call := _calls_by_job.get(job_id)) else None
-
-
-def release_for_test(store: Store) -> None:
-    """Write the jobs that wait only for a test's own transaction."""
-    if not any(call.store is store for call in list(_calls_by_job.values())):
-        return  # Hooks stay listed until the test ends, and a drain comes here after each job.
-    _release_or_raise([hook for connection in _test_wrappers() for hook in _unreleased(connection, store)])
-
-
-def _find_class_jobs(store: Store) -> scratch.ClassJobs | None:
-    """Before a test, any transaction that has jobs of the temporary queue is that of the test's class."""
-    for connection in _test_wrappers():
-        if calls := [hook.call for hook in _our_hooks(connection) if hook.call.store is store]:
-            release_for_test(store)
-            ids = [job.id for job in pending_commits.jobs_of(calls)]
-            return scratch.ClassJobs(ids, commit.while_transaction_lasts(connection))
-    return None
-
-
-scratch.find_class_jobs = _find_class_jobs
-
-
-def _test_wrappers() -> list[BaseDatabaseWrapper]:
-    opened = connections.all(initialized_only=True)
-    return [each for each in opened if each.in_atomic_block and commit.is_test_wrapper(each)]
-
-
-def _unreleased(connection: BaseDatabaseWrapper, store: Store) -> list[_Hook]:
-    return [hook for hook in _our_hooks(connection) if hook.call.store is store and not hook.call.released]
-
-
-def _release_or_raise(hooks: list[_Hook]) -> None:
-    errors: list[Exception] = []
-    _release(hooks, errors)
-    if errors:
-        raise errors[0]
-
-
-def _our_hooks(connection: BaseDatabaseWrapper) -> list[_Hook]:
-    return [hook for hook, _ in commit.commit_hooks(connection) if isinstance(hook, _Hook)]
-
-
 def _staged_batches(connection: BaseDatabaseWrapper) -> set[StagedBatch]:
-    return {hook.call.staged for hook in _our_hooks(connection) if hook.call.staged}
+    return {hook.call.staged for hook in our_hooks(connection) if hook.call.staged}
 
 
 def _calls_to_stage(connection: BaseDatabaseWrapper) -> list[PendingCommit]:
     # Jobs that the outbox has are safe already.
-    calls = [hook.call for hook in _our_hooks(connection) if not (hook.call.saved_in or hook.call.staged)]
+    calls = [hook.call for hook in our_hooks(connection) if not (hook.call.saved_in or hook.call.staged)]
     for other in {each for call in calls for each in call.uncommitted.values()} - {connection}:
-        not_rolled_back = {hook.call for hook in _our_hooks(other)}
+        not_rolled_back = {hook.call for hook in our_hooks(other)}
         calls = [call for call in calls if other.alias not in call.uncommitted or call in not_rolled_back]
     return calls
 
@@ -162,11 +88,11 @@ def _run_hooks(connection: BaseDatabaseWrapper) -> None:
     """
     errors: list[Exception] = []
     entries: list[commit.CommitHook] = []
-    groups: list[list[_Hook]] = []
-    for are_ours, neighbours in groupby(commit.commit_hooks(connection), lambda entry: isinstance(entry[0], _Hook)):
+    groups: list[list[Hook]] = []
+    for are_ours, neighbours in groupby(commit.commit_hooks(connection), lambda entry: isinstance(entry[0], Hook)):
         if are_ours:
-            groups.append([hook for hook, _ in neighbours if isinstance(hook, _Hook)])
-            entries.append((partial(_release, groups[-1], errors), False))
+            groups.append([hook for hook, _ in neighbours if isinstance(hook, Hook)])
+            entries.append((partial(release, groups[-1], errors), False))
         else:
             entries += neighbours
     try:
@@ -180,7 +106,7 @@ def _run_hooks(connection: BaseDatabaseWrapper) -> None:
         raise
     finally:
         for group in groups:
-            _release(group, errors)
+            release(group, errors)
     if errors:
         raise errors[0]
 
@@ -189,35 +115,8 @@ def _mark_committed(connection: BaseDatabaseWrapper) -> None:
     """Record the commit before any other code runs, since that code may be slow, and be killed."""
     hooks = [hook for hook, _ in commit.commit_hooks(connection)]
     # A batch that is released first needs no write of its own for this.
-    first = hooks[0].call.staged if hooks and isinstance(hooks[0], _Hook) else None
-    for batch in {hook.call.staged for hook in hooks if isinstance(hook, _Hook) and len(hook.call.uncommitted) == 1}:
+    first = hooks[0].call.staged if hooks and isinstance(hooks[0], Hook) else None
+    for batch in {hook.call.staged for hook in hooks if isinstance(hook, Hook) and len(hook.call.uncommitted) == 1}:
         if batch and batch is not first:
             with suppress(QueueError):  # The release tries again, and reports it.
                 batch.mark_committed()
-
-
-def _release(hooks: list[_Hook], errors: list[Exception]) -> None:
-    """Note that the hooks' transaction has committed, and add the jobs that wait for no other."""
-    due = []
-    for hook in hooks:
-        hook.call.uncommitted.pop(hook.alias, None)
-        if not hook.call.uncommitted and not hook.call.released:
-            hook.call.released = True
-            due.append(hook.call)
-    added = []
-    for _, group in groupby(due, lambda call: (call.store, call.staged, call.saved_in)):
-        calls = list(group)
-        try:
-            pending_commits.add(calls)
-            added += calls
-        except Exception as error:
-            pending_commits.report_failure(calls, error, errors)
-        finally:
-            for job in pending_commits.jobs_of(calls):
-                _calls_by_job.pop(job.id, None)
-    for call in added:
-        try:
-            for prepared in call.batch:
-                call.announce(prepared)
-        except Exception as error:
-            errors.append(error)

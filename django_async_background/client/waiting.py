@@ -10,8 +10,8 @@ from asgiref.sync import sync_to_async
 from ..compat.asgiref import sync_side_may_be_in_transaction
 from ..compat.commit import open_transactions
 from ..compat.tasks import TaskResult
-from . import transactions
-from .task import get_backend
+from . import commit_hooks
+from .backend_lookup import get_backend
 
 _SHORTEST_PAUSE = 0.0005
 _LONGEST_PAUSE = 0.1
@@ -35,7 +35,7 @@ async def async_wait(result: "TaskResult[..., Any] | str", timeout: float | None
     """Like `wait`, without blocking the event loop."""
     if isinstance(result, str):
         result = await get_backend("default").aget_result(result)
-    if transactions.pending_result(result.id) and sync_side_may_be_in_transaction():
+    if commit_hooks.pending_result(result.id) and sync_side_may_be_in_transaction():
         await sync_to_async(_refuse_endless_wait)(result.id)
     for pause in _pauses(result, timeout):
         await asyncio.sleep(pause)
@@ -44,7 +44,7 @@ async def async_wait(result: "TaskResult[..., Any] | str", timeout: float | None
 
 
 def _refuse_endless_wait(job_id: str) -> None:
-    if transactions.pending_result(job_id) and open_transactions():
+    if commit_hooks.pending_result(job_id) and open_transactions():
         raise RuntimeError(f"Job {job_id} starts after this transaction commits. Wait for it outside atomic().")
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 from datetime import datetime
 from typing import Any, TypedDict, Unpack
 
-from ..client import transactions
+from ..client import commit_hooks
 from ..client.task import adopt
 from ..compat.tasks import TaskResultDoesNotExist, is_task
 from ..core.jobs import Job, Progress, State
@@ -49,7 +49,7 @@ def job(job_id: str) -> Job:
 
 def get_progress(job_id: str) -> Progress | None:
     """What the job last reported, if anything. Raises TaskResultDoesNotExist."""
-    return None if transactions.pending_result(job_id) else job(job_id).progress
+    return None if commit_hooks.pending_result(job_id) else job(job_id).progress
 
 
 def jobs(*, limit: int = 50, cursor: str | None = None, **filters: Unpack[Filters]) -> Page:

@@ -9,7 +9,7 @@ from itertools import islice
 from typing import Any, Unpack
 from zoneinfo import ZoneInfo
 
-from ..client import backend
+from ..client import backend, scheduled_runs
 from ..client.definitions import definition_of
 from ..client.lookup import find_task
 from ..client.naming import stored_name
@@ -172,7 +172,7 @@ def run_schedule(name: str) -> str:
     store = get_store()
     state = stored.states(store, [name]).get(name) or stored.ScheduleState(name)
     entry = _valid(_entry(state))
-    prepared = backend.prepare_entry(entry, route_of(entry))
+    prepared = scheduled_runs.prepare_entry(entry, route_of(entry))
     store.fire([Tick(name, None, time.time(), prepared.job)])
     backend.announce(prepared)
     # If the new job was folded into a waiting job, `last_job` is the id of that waiting job.

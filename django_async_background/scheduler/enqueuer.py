@@ -9,7 +9,7 @@ from contextvars import Context
 from dataclasses import dataclass
 from functools import cache
 
-from ..client import backend, lookup
+from ..client import backend, lookup, scheduled_runs
 from ..client.writer import Prepared
 from ..config.workers import WorkersConfig
 from ..control.homes import Homes
@@ -224,7 +224,7 @@ class ScheduleEnqueuer:
             return Tick(entry.name, schedule.state.ticks + 1, tick, None), None
         try:
             # A tick has no caller. In the scheduler's context, middleware would put every tick in one trace.
-            prepared = Context().run(backend.prepare_entry, entry, route)
+            prepared = Context().run(scheduled_runs.prepare_entry, entry, route)
         except BaseException:
             # The tick stays unrecorded, so that the health check reports the schedule as overdue.
             logger.exception("Schedule %r could not make its job.", entry.name)

@@ -6,7 +6,7 @@ from typing import Any
 
 from asgiref.sync import sync_to_async
 
-from ..client import transactions
+from ..client import commit_hooks, transactions
 from ..client.pending_commits import PendingCommit
 from ..client.writer import Prepared, write
 from ..compat.commit import open_transactions
@@ -67,7 +67,7 @@ def _announce(job_id: str) -> None:
 
 def _lane_of_recipient(store: Store, job_id: str, *, in_transaction: bool) -> str:
     """The message wakes the workers of this lane. Raises if the job cannot get a message."""
-    if in_transaction and (pending := transactions.pending_result(job_id)):
+    if in_transaction and (pending := commit_hooks.pending_result(job_id)):
         return str(pending.task.plan.lane)  # type: ignore[attr-defined]
     if not is_job_id(job_id) or (found := steps.recipient(store, job_id)) is None:
         raise TaskResultDoesNotExist(f"There is no job {job_id!r:.80} to send to.")

@@ -6,7 +6,7 @@ from typing import Any, NoReturn, TypeVar, overload
 
 from django.conf import settings
 
-from ..client import transactions
+from ..client import in_tests
 from ..client.parents import parent_ids, return_values
 from ..compat.tasks import TaskResult
 from ..core.options import Duration
@@ -54,7 +54,7 @@ def wait(name: str, jobs: Iterable[Any], *, timeout: Limit = None) -> list[Any]:
     if step.journal.job.id in ids:
         raise ValueError(f"Step {name!r} waits for its own job, so it would never end.")
     step.begin()
-    transactions.release_for_test(get_store())  # A TestCase's transaction still has the jobs that we have enqueued.
+    in_tests.release_for_test(get_store())  # A TestCase's transaction still has the jobs that we have enqueued.
     outcomes = step.journal.query(steps.await_jobs, ids)
     for outcome, words in _BAD_OUTCOMES.items():
         if outcome in outcomes:

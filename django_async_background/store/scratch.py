@@ -26,7 +26,7 @@ class _Template(NamedTuple):
     jobs: ClassJobs
 
 
-# Set by `client.transactions`, which knows the open transactions. It stores the jobs that it returns.
+# Set by `client.in_tests`, which knows the open transactions. It stores the jobs that it returns.
 find_class_jobs: Callable[[Store], ClassJobs | None] = lambda store: None  # noqa: E731
 
 # Both are by process id, because parallel test runs fork.

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from ..client import transactions
+from ..client import in_tests
 from ..client.shortcuts import resolve_task
 from ..compat.tasks import TaskResult, TaskResultStatus
 from ..core.current_job import current_run
@@ -35,7 +35,7 @@ def drain(
         check_count("limit", limit)
     check_count("max_runs", max_runs)
     choice = Choice(due_only, None if only is None else _names(only), timeouts=timeouts)
-    transactions.release_for_test(steppable_store())
+    in_tests.release_for_test(steppable_store())
     ran: list[str] = []
     with open_runner(max_runs) as runner:
         while len(ran) != limit and (attempt := runner.run_next(choice)):

@@ -8,7 +8,7 @@ from typing import Any, TypeVar, overload
 from unittest import TestCase
 from weakref import WeakKeyDictionary
 
-from ..client import transactions
+from ..client import in_tests
 from ..client.backend import BackgroundBackend
 from ..compat.commit import watching_atomic_exits
 from ..compat.sync_thread import call_on_sync_thread
@@ -34,10 +34,10 @@ class Eager:
         self._options = due_only, raise_failures, max_runs
 
     def __enter__(self) -> None:
-        call_on_sync_thread(lambda: transactions.release_for_test(steppable_store()))  # Earlier jobs keep waiting.
+        call_on_sync_thread(lambda: in_tests.release_for_test(steppable_store()))  # Earlier jobs keep waiting.
         if not _blocks:
             _hooks.enter_context(watching_atomic_exits(_release))
-            _hooks.enter_context(transactions.calling_after_deferral(_release))
+            _hooks.enter_context(in_tests.calling_after_deferral(_release))
             signals.task_enqueued.connect(_on_enqueued, sender=BackgroundBackend)
             _hooks.callback(signals.task_enqueued.disconnect, _on_enqueued, sender=BackgroundBackend)
             after_delivery.append(_on_message)
@@ -189,4 +189,4 @@ def _on_message(job_id: str) -> None:
 
 def _release() -> None:
     """A TestCase never commits, so its jobs are released once no other `atomic()` block is open."""
-    call_on_sync_thread(lambda: transactions.release_for_test(get_store()))
+    call_on_sync_thread(lambda: in_tests.release_for_test(get_store()))

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import Any
 
 from .. import control
-from ..client import transactions
+from ..client import in_tests
 from ..client.results import moment
 from ..core.jobs import WAITING, Job
 from ..core.payload import decode_value
@@ -33,7 +33,7 @@ class Enqueued:
 def enqueued(task: Any = None) -> list[Enqueued]:
     """Return the waiting jobs, oldest first: all of them, or only those of `task`."""
     store = get_store()
-    transactions.release_for_test(store)
+    in_tests.release_for_test(store)
     found = []
     for listed in sorted(_waiting(task), key=lambda job: job.enqueued):
         job = get_stored_job(store, listed.id)

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from contextvars import Context, ContextVar
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..client import transactions
+from ..client import in_tests
 from ..client.backend import BackgroundBackend
 from ..client.lookup import find_queued_task
 from ..client.results import stored_result
@@ -69,7 +69,7 @@ class Runner:
                 return None
         ran = self._context.copy().run(_run, job)
         self._stepper.complete(ran.outcome)
-        transactions.release_for_test(self._store)
+        in_tests.release_for_test(self._store)
         self.outermost.runs += 1
         return ran
 

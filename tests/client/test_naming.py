@@ -114,6 +114,15 @@ def test_a_task_without_a_name_is_refused_at_the_enqueue(configure, make, reason
         make().enqueue()
 
 
+def test_a_refused_task_keeps_other_plans_and_may_get_a_name_later(configure, monkeypatch):
+    plan, [nameless] = defined.charge.plan, defined.hidden
+    with pytest.raises(InvalidTask):
+        nameless.enqueue()
+    assert defined.charge.plan is plan
+    monkeypatch.setattr(defined, "named_later", nameless, raising=False)
+    assert control.job(nameless.enqueue().id).task == f"{MODULE}.named_later"
+
+
 def test_a_task_keeps_its_name_while_a_test_has_patched_it(configure):
     charge = defined.charge
     with mock.patch.object(defined, "charge"):

@@ -3,7 +3,7 @@ import time
 import pytest
 
 from django_async_background import control
-from django_async_background.client.backend import prepare_entry
+from django_async_background.client.scheduled_runs import prepare_entry
 from django_async_background.registry.registry import get_registry
 from django_async_background.store.base import Tick
 from django_async_background.store.queries import schedules

@@ -7,7 +7,7 @@ from datetime import timedelta
 import pytest
 
 from django_async_background import Retry, UnknownTask, control, enqueue_many
-from django_async_background.client.backend import prepare_entry
+from django_async_background.client.scheduled_runs import prepare_entry
 from django_async_background.control import probes
 from django_async_background.core import outcomes
 from django_async_background.core.jobs import Ending, Outcome, State

@@ -4,7 +4,7 @@ from contextvars import copy_context
 from inspect import iscoroutinefunction
 
 from django_async_background import control, task
-from django_async_background.client import transactions
+from django_async_background.client import in_tests
 from django_async_background.client.lookup import find_queued_task
 from django_async_background.core.current_job import Run, current_run
 from django_async_background.core.jobs import Ending
@@ -59,7 +59,7 @@ class InlineWorker:
 
     def run_one(self):
         """Run the next job until it ends or leaves. Returns its outcome, or None if no job is due."""
-        transactions.release_for_test(self.queue.store)
+        in_tests.release_for_test(self.queue.store)
         self.queue.settle()
         for job in self.queue.claim(1) or self.queue.claim(0, 1):
             outcome = self.execute(job)
