@@ -1,7 +1,9 @@
 """Adding, claiming and finishing, on both stores."""
 
 import json
+import random
 import select
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,7 +14,7 @@ from django_async_background.core.jobs import Ending, Progress, State
 from django_async_background.core.lanes import Lane
 from django_async_background.exceptions import QueueError
 from django_async_background.store.base import DataRefused, Vitals
-from django_async_background.store.queries import stats, workers
+from django_async_background.store.queries import actions, stats, workers
 from django_async_background.worker.recovery import recover
 from tests.harness import PATIENCE, wait_until
 from tests.store.driver import HOUR, failed, ids, new_job, new_jobs, retried, succeeded, worker_info
@@ -61,6 +63,38 @@ def test_claims_go_by_priority_and_then_age_across_queues(queue):
     added = [(-priority, index, queue.add(queue=f"q{index % 3}", priority=priority))
              for index, priority in enumerate([0, 5, 0, -3, 5, 0, 100, 5, -100, 0])]  # fmt: skip
     assert [job.id for size in (1, 3, 2, 9) for job in queue.claim(size)] == [job_id for *_, job_id in sorted(added)]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_claims_keep_their_order_and_fill_their_slots_among_many_queues(queue, seed):
+    rng, names = random.Random(seed), ["default"] * 10 + [f"q{number}" for number in range(80)]
+    served = tuple(rng.sample(names, 40)) if seed % 2 else None
+    queue.session(1, served)
+    actions.pause(queue.store, "paused")
+    queue.add_many([1, 100, 400][seed % 3], queue="paused", priority=1)
+    jobs = [
+        new_job(
+            queue=rng.choice(names),
+            is_async=rng.random() < 0.2,
+            route=rng.choice([0] * 8 + [1, 2]),
+            priority=rng.choice([-1, 0, 0, 2]),
+            at=time.time() - 1000 + index,
+        )
+        for index in range(600)
+    ]
+    queue.store.add(jobs)
+    left = {False: [], True: []}
+    for job in sorted(jobs, key=lambda job: -job.priority):
+        lane = Lane.decode(job.lane)
+        if lane.route == 1 or (lane.route == 0 and lane.queue in (served or names)):
+            left[lane.is_async].append(job.id)
+    while any(left.values()):
+        threads, coroutines = rng.choice([0, 1, 8, 40]), rng.choice([0, 3, 100])
+        assert sorted(ids(queue.claim(threads, coroutines, routes=(1,)))) == sorted(
+            left[False][:threads] + left[True][:coroutines]
+        )
+        del left[False][:threads], left[True][:coroutines]
+    assert queue.claim(8, 8, routes=(1,)) == []
 
 
 def test_a_batch_is_claimed_in_its_own_order(queue):

@@ -21,7 +21,7 @@ _CHOSEN = """(
 # A job can be ready before its time if an earlier run has skipped ahead.
 _NEXT = expand(f"""
     SELECT seq, jobs.lane FROM ready_lanes AS open CROSS JOIN jobs ON jobs.lane = open.lane AND state = 'ready'
-    WHERE {_CHOSEN} AND NOT EXISTS (SELECT 1 FROM paused WHERE queue = lane_queue(open.lane))
+    WHERE {_CHOSEN} AND NOT lane_is_paused(open.lane)
         AND (NOT :due_only OR due <= max(:now, enqueued))
     ORDER BY rank, due, seq LIMIT 1
 """)

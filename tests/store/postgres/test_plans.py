@@ -26,6 +26,14 @@ FILL = f"""
 """
 
 
+def rows_read(queue, other_client):
+    queue.leave(1)
+    queue.store.close()
+    others = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'django%'"
+    wait_until(lambda: not other_client.execute(others).rowcount)
+    return wait_until(lambda: other_client.execute(READ).fetchone()[0])
+
+
 def exercise_steps(queue):
     waiter, other = queue.add(priority=9), queue.add(priority=8)
     for kind in ("wait", "receive"):
@@ -80,8 +88,15 @@ def test_no_call_reads_through_the_queue_whatever_the_statistics_say(queue, othe
     if statistics == "full":
         other_client.execute("ANALYZE jobs")
     exercise(queue)
-    queue.leave(1)
-    queue.store.close()
-    others = "SELECT FROM pg_stat_activity WHERE datname = current_database() AND application_name LIKE 'django%'"
-    wait_until(lambda: not other_client.execute(others).rowcount)
-    assert 0 < wait_until(lambda: other_client.execute(READ).fetchone()[0]) < EACH
+    assert 0 < rows_read(queue, other_client) < EACH
+
+
+@pytest.mark.parametrize("statistics", ["none", "full"])
+def test_a_claim_does_not_look_at_every_one_of_many_queues(queue, other_client, statistics):
+    other_client.execute("ALTER TABLE jobs SET (autovacuum_enabled = off)")
+    queue.store.add([new_job(queue=f"q{number}") for number in range(EACH)])
+    if statistics == "full":
+        other_client.execute("ANALYZE jobs")
+    for _ in range(8):
+        queue.finish(*map(succeeded, queue.claim(4, 4)))
+    assert 0 < rows_read(queue, other_client) < EACH

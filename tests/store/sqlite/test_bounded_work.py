@@ -109,3 +109,12 @@ def test_work_does_not_grow_with_the_jobs_that_are(crowd, tmp_path, monkeypatch)
     small, large = (steps(tmp_path / str(count), count, CROWDS[crowd], make) for count in (1000, 100_000))
     assert small["claim and finish"] > 0
     assert {name: (small[name], large[name]) for name in small if large[name] > 2 * small[name] + 500} == {}
+
+
+def test_a_claim_takes_no_more_steps_among_more_queues(tmp_path):
+    def claim(queue, count):
+        yield "claim", lambda: queue.finish(*map(succeeded, queue.claim(8, 8)))
+
+    crowd = {"state": "'ready'", "lane": "'s+0000q' || n"}
+    small, large = (steps(tmp_path / str(count), count, crowd, claim)["claim"] for count in (500, 10_000))
+    assert 0 < large <= small + GRAIN

@@ -95,6 +95,8 @@ CREATE INDEX jobs_at_gate ON jobs (
     gate, lane, coalesce(max_running, 0), coalesce(rate, 0), coalesce(period, 0), rank, due, seq,
     coalesce(expires, 'infinity')
 ) WHERE gate IS NOT NULL AND state IN ('ready', 'held');
+CREATE INDEX jobs_across_lanes ON jobs (substr(lane, 1, 1), rank, due, seq)
+WHERE state = 'ready' AND substr(lane, 2) <> '+0000default';
 
 CREATE TABLE live_ranges (name text COLLATE "C" PRIMARY KEY, ranges text NOT NULL, until float8 NOT NULL);
 CREATE TABLE handlers_to_add (id text COLLATE "C" PRIMARY KEY, ended_id text NOT NULL, job text NOT NULL);

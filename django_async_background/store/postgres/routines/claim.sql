@@ -8,6 +8,51 @@ RETURNS TABLE (first_rank integer, first_due float8, last_rank integer) LANGUAGE
     )) AS part
 $$;
 
+CREATE OR REPLACE FUNCTION serves(_lane text, _queues jsonb, _routes jsonb) RETURNS boolean LANGUAGE sql STABLE AS $$
+    SELECT CASE
+        WHEN lane_route(_lane) <> 0 THEN _routes @> to_jsonb(lane_route(_lane))
+        ELSE _queues IS NULL OR _queues ? lane_queue(_lane)
+    END
+$$;
+
+-- The lanes to claim from. Among many lanes, only those of the first jobs matter. If the worker cannot take enough of
+-- the first jobs, or ranges may hide them, it looks at every lane. `_is_part` says that other lanes have jobs too.
+CREATE OR REPLACE FUNCTION choose_lanes(
+    _kind text, _slots integer, _queues jsonb, _routes jsonb, OUT _lanes text[], OUT _is_part boolean
+) LANGUAGE plpgsql AS $$
+DECLARE
+    _now float8 := clock();
+BEGIN
+    _is_part := false;
+    IF _slots = 0 THEN
+        RETURN;
+    END IF;
+    _lanes := ARRAY(SELECT lane FROM ready_lanes LIMIT 32);
+    IF cardinality(_lanes) = 32 THEN
+        -- Twice as many as there are slots, because another worker may be claiming the first ones.
+        _lanes := ARRAY(
+            SELECT lane FROM (
+                SELECT lane, expires FROM jobs_in_order WHERE kind = _kind ORDER BY rank, due, seq LIMIT 300
+            ) AS first_jobs
+            WHERE coalesce(expires, 'infinity') > _now AND NOT lane_is_paused(lane) AND serves(lane, _queues, _routes)
+            LIMIT 2 * _slots
+        );
+        _is_part := cardinality(_lanes) >= _slots;
+        IF (SELECT true FROM live_ranges WHERE name > '' AND until > _now LIMIT 1) OR (NOT _is_part AND (
+            SELECT true FROM jobs_in_order WHERE kind = _kind ORDER BY rank, due, seq LIMIT 1 OFFSET 300
+        )) THEN
+            _lanes := ARRAY(SELECT lane FROM ready_lanes);
+            _is_part := false;
+        ELSE
+            _lanes := ARRAY(SELECT DISTINCT unnest(_lanes || default_lane(_kind)));
+        END IF;
+    END IF;
+    _lanes := ARRAY(
+        SELECT lane FROM unnest(_lanes) AS lane
+        WHERE lane_kind(lane) = _kind AND NOT lane_is_paused(lane) AND serves(lane, _queues, _routes)
+    );
+END $$;
+
 -- The best jobs of one lane that nobody else is claiming. Only a holder of `lock_constraints` may take `_gated` ones.
 CREATE OR REPLACE FUNCTION lock_best(_lane text, _slots integer, _gated boolean) RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
@@ -95,28 +140,21 @@ CREATE OR REPLACE PROCEDURE complete_and_claim(
 ) LANGUAGE plpgsql AS $$
 DECLARE
     _claimed bigint[] := '{}';
-    _sync_lanes text[];
-    _async_lanes text[];
-    _gated boolean := false;
+    _sync record;
+    _async record;
+    _gated boolean;
+    _on_threads integer;
+    _has_missed boolean := false;
     _now float8;
 BEGIN
     CALL complete(_stats, _successes, _others);
 
-    IF _threads > 0 OR _coroutines > 0 THEN
-        SELECT array_agg(lane) FILTER (WHERE lane_kind(lane) = 's'),
-            array_agg(lane) FILTER (WHERE lane_kind(lane) = 'a'),
-            bool_or((
-                SELECT true FROM jobs WHERE lane = open.lane AND gate IS NOT NULL AND state || '' = 'ready' LIMIT 1
-            )) IS TRUE
-        INTO _sync_lanes, _async_lanes, _gated
-        FROM ready_lanes AS open
-        WHERE CASE lane_kind(lane) WHEN 's' THEN _threads ELSE _coroutines END > 0
-            AND (SELECT true FROM paused WHERE queue = lane_queue(lane)) IS NULL
-            AND CASE
-                WHEN lane_route(lane) <> 0 THEN _routes @> to_jsonb(lane_route(lane))
-                ELSE _queues IS NULL OR _queues ? lane_queue(lane)
-            END;
-    END IF;
+    _sync := choose_lanes('s', _threads, _queues, _routes);
+    _async := choose_lanes('a', _coroutines, _queues, _routes);
+    _gated := EXISTS (
+        SELECT FROM unnest(_sync._lanes || _async._lanes) AS open
+        WHERE (SELECT true FROM jobs WHERE lane = open AND gate IS NOT NULL AND state || '' = 'ready' LIMIT 1)
+    );
     IF _gated THEN
         COMMIT;
         PERFORM lock_constraints();
@@ -129,8 +167,12 @@ BEGIN
         FROM jobs WHERE state = 'running' AND claim = _claim;
     END IF;
     IF _claimed = '{}' THEN
-        _claimed := claim(_sync_lanes, _threads, _gated, _worker, _claim, _now)
-            || claim(_async_lanes, _coroutines, _gated, _worker, _claim, _now);
+        _claimed := claim(_sync._lanes, _threads, _gated, _worker, _claim, _now);
+        _on_threads := cardinality(_claimed);
+        _claimed := _claimed || claim(_async._lanes, _coroutines, _gated, _worker, _claim, _now);
+        -- Other workers have emptied the chosen lanes. Nothing would wake this worker for the rest, so it asks again.
+        _has_missed := (_sync._is_part AND _on_threads < _threads)
+            OR (_async._is_part AND cardinality(_claimed) - _on_threads < _coroutines);
     END IF;
 
     SELECT json_build_array(
@@ -141,7 +183,7 @@ BEGIN
             )), '[]') FROM jobs WHERE seq = ANY (_claimed)
         ),
         _now,
-        next_due() - clock(),
+        CASE WHEN _has_missed THEN 0 ELSE next_due() - clock() END,
         ARRAY(SELECT id FROM jobs WHERE cancelling = 1 AND worker = _worker),
         schedules_version
     ) INTO _answer FROM meta;

@@ -100,10 +100,13 @@ CREATE INDEX jobs_ready ON jobs (lane, rank, due, seq, expires) WHERE state = 'r
 DROP INDEX jobs_at_gate;
 CREATE INDEX jobs_at_gate ON jobs (gate, cohort, state, rank, due, seq, expires)
 WHERE gate IS NOT NULL AND state IN ('ready', 'held');
+-- Lets a claim find the best jobs among very many lanes. It leaves out the default lanes, so most jobs do not pay for it.
+CREATE INDEX jobs_across_lanes ON jobs (substr(lane, 1, 1), rank, due, seq, lane, expires)
+WHERE state = 'ready' AND substr(lane, 2) <> '+0000default';
 
--- JSON: the job to add if this one ends without success. See `handler_row` in store/encoding.py.
 -- Where to look for jobs while a lane or a gate has very many expired ones. See store/queries/expiry.py.
 CREATE TABLE live_ranges (name TEXT PRIMARY KEY, ranges TEXT NOT NULL, until REAL NOT NULL) WITHOUT ROWID;
+-- JSON: the job to add if this one ends without success. See `handler_row` in store/encoding.py.
 ALTER TABLE jobs ADD COLUMN on_failure TEXT;
 CREATE TABLE handlers_to_add (id TEXT PRIMARY KEY, ended_id TEXT NOT NULL, job TEXT NOT NULL) WITHOUT ROWID;
 -- Jobs that ended outside an attempt, so that no worker has logged them or sent `task_finished`.
