@@ -19,6 +19,7 @@ from django.views.decorators.http import require_safe
 
 from . import control
 from .config.settings import get_settings
+from .dashboard.pages import can_view
 from .exceptions import QueueError
 
 try:
@@ -32,7 +33,6 @@ __all__ = ["BackgroundCollector", "metrics_view"]
 
 logger = logging.getLogger(__name__)
 
-VIEW_PERMISSION = "django_async_background.view_job"
 COUNT_CAP = 1_000_000  # Keeps a scrape fast, however long the queue is.
 WORKER_TIMEOUT = 1.0
 
@@ -74,8 +74,7 @@ class _Collected(Collector):
 @require_safe
 def metrics_view(request: HttpRequest) -> HttpResponse:
     """Serve the metrics to requests with METRICS_TOKEN, and to users who may view jobs."""
-    user = getattr(request, "user", None)  # A project may have no authentication.
-    if not (_has_token(request) or (user is not None and user.has_perm(VIEW_PERMISSION))):
+    if not (_has_token(request) or can_view(request)):
         advice = "Send BACKGROUND['METRICS_TOKEN'] as a bearer token, or log in as a user who may view jobs.\n"
         return HttpResponse(advice, status=403, content_type="text/plain")
     metrics = BackgroundCollector().collect()

@@ -86,11 +86,12 @@ def test_the_token_is_not_in_the_repr_of_the_settings(configure):
     assert "sesame" not in repr(get_settings())
 
 
-def test_a_user_needs_the_view_permission(client, django_user_model):
+@pytest.mark.parametrize("permission", ["view_job", "manage_job"])
+def test_a_user_needs_a_permission_that_opens_the_dashboard(client, django_user_model, permission):
     user = django_user_model.objects.create(username="ann", is_staff=True)
     client.force_login(user)
     assert client.get("/metrics").status_code == 403
-    user.user_permissions.add(Permission.objects.get(codename="view_job"))
+    user.user_permissions.add(Permission.objects.get(codename=permission))
     assert client.get("/metrics").status_code == 200
 
 

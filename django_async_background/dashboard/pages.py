@@ -22,7 +22,8 @@ def can_manage(request: HttpRequest) -> bool:
 
 
 def can_view(request: HttpRequest) -> bool:
-    return _has(request.user, "view_job") or can_manage(request)
+    """Whether the request's user may see the queue. A project without authentication has no user."""
+    return hasattr(request, "user") and (_has(request.user, "view_job") or can_manage(request))
 
 
 def _has(user: Any, permission: str) -> bool:
