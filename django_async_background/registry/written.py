@@ -25,6 +25,10 @@ class Written:
     pins: Mapping[str, int]
     _merged: dict[Declared, Entry | list[Problem]] = field(default_factory=dict)
 
+    def unusable_sources(self) -> dict[str, Problem]:
+        """The problem of JOBS or JOBS_FILE as a whole, by the setting's name."""
+        return {"JOBS" if each.where == _JOBS_SETTING else "JOBS_FILE": each for each in self.problems}
+
     def needs_declared_entries(self) -> bool:
         """Whether something here can only refer to an entry that a task declares."""
         has_override = any(_has_no_target(each) for each in self.declarations.values())

@@ -16,8 +16,8 @@ logger = logging.getLogger(__name__)
 
 _TRIAL_LASTS = 5.0  # After this many seconds, the code on the disk may no longer be what was tried.
 _tried_at = -inf  # A process that the fork server starts inherits this.
-# A message for each `tasks` module and registry entry that `preload` could not load. A reload
-# compares the keys, so an entry's key has no path or line number, which a release can change.
+# A message for each `tasks` module, source of entries and entry that `preload` could not load. A
+# reload compares the keys, so a key has no path or line number, which a release can change.
 broken: dict[str, str] = {}
 
 
@@ -52,8 +52,8 @@ def _load() -> None:
     for module, cause in loading.load_project(loading.fatal_imports).errors.items():
         broken[module] = f"{module}: {cause}"
     registry = get_registry()
-    for problem in registry.written.problems:
-        broken[problem.where] = str(problem)
+    for setting, problem in registry.written.unusable_sources().items():
+        broken[f"setting {setting}"] = str(problem)
     for name, problems in registry.disabled.items():
         broken[f"entry {name!r}"] = "\n".join(map(str, problems))
     # Log only the warnings. Each worker reports the errors, because its flags decide which pins

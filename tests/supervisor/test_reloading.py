@@ -173,6 +173,14 @@ def test_auto_keeps_its_number_without_a_fork_server_and_when_every_process_gets
     assert "Worker 1" not in supervisor.output
 
 
+def test_a_jobs_file_that_was_already_unusable_does_not_prevent_a_reload(project):
+    project.configure(JOBS_FILE="release-1/jobs.yaml")
+    supervisor = project.start()
+    project.configure(JOBS_FILE="release-2/jobs.yaml")
+    reload(supervisor)
+    supervisor.wait_for("release-2/jobs.yaml")
+
+
 def test_the_workers_carry_on_if_the_new_code_is_worse(project):
     project.add_app("shop", "")
     project.add_app("legacy", "raise ImportError('broken for years')")
@@ -194,6 +202,7 @@ def test_the_workers_carry_on_if_the_new_code_is_worse(project):
             ("deploy.py", bad_entry, "nightly"),
             ("deploy.py", bad_middleware, "'shop.Gone' does not load"),
             ("deploy.py", other_queue, "other/queue.sqlite3, and the running workers use"),
+            ("jobs.yaml", "nightly: [", "is not valid YAML"),
             ("shop/tasks.py", "import missing_package", "No module named 'missing_package'"),
             ("shop/tasks.py", "import os; os._exit(100)", "shop.tasks: The process that was importing"),
         ],
