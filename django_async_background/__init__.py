@@ -3,12 +3,13 @@
 from .client.backend import BackgroundBackend
 from .client.decorator import task
 from .client.parents import aparent_results, parent_results
+from .client.progress import progress
 from .client.shortcuts import aenqueue, aenqueue_many, enqueue, enqueue_many
 from .client.task import BackgroundTask
 from .client.waiting import async_wait, wait
 from .control.jobs import get_progress
 from .core.backoff import Backoff
-from .core.current_job import check_cancelled, current_job, progress
+from .core.current_job import check_cancelled, current_job
 from .core.value_types import register_type
 from .exceptions import (
     CommitUnknown,

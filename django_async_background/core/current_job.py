@@ -1,6 +1,5 @@
 """The job that is running in this context: what it is, its progress, and whether it must stop."""
 
-import math
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -12,9 +11,7 @@ from .lanes import Lane
 from .metadata import read_metadata
 from .outcomes import is_last_attempt, timeout_error
 from .payload import decode_value
-from .text import storable
 
-MAX_MESSAGE = 1000
 MAX_RECEIVED = 1000
 PROGRESS_INTERVAL = 0.25
 UNWIND_TIME = 1.0  # how long a job may take to stop, once its worker's grace period is over
@@ -33,6 +30,7 @@ class Run:
         "on_progress",
         "progress",
         "received",
+        "received_secrets",
         "steps",
         "stopped_as",
         "view",
@@ -45,6 +43,7 @@ class Run:
         self.progress: Progress | None = None
         self.mask: Callable[[str], str] | None = None  # hides the job's secrets in its progress message
         self.received: dict[str, str] | None = None  # see `note_received`
+        self.received_secrets: Any = None  # see `masking.received`
         self.stopped_as: Ending | None = None
         self.interrupt: Callable[[], object] | None = None  # set by a runner that can interrupt
         self.in_fork = False  # true in a process that the job has forked
@@ -58,7 +57,7 @@ class Run:
         return time.monotonic() - self.began
 
     def note_received(self, name: str, text: str) -> None:
-        """Keep the JSON of the latest result or message of this name, since an error may quote its secrets."""
+        """Keep the JSON of the latest result or message of this name, since the job may quote its secrets."""
         received = self.received = self.received or {}
         if len(received) >= MAX_RECEIVED and name not in received:
             received.popitem()  # The first ones stay, because a job tends to fetch its credentials early.
@@ -117,31 +116,7 @@ def current_job() -> CurrentJob | None:
     return run.view
 
 
-def progress(done: float, total: float | None = None, message: str = "") -> None:
-    """Report the running job's progress. This never blocks, and does nothing outside a job.
-
-    Raises JobCancelled if the job must stop.
-    """
-    if run := current_run.get():
-        check_cancelled()
-        whole = None if total is None else _amount(total)
-        run.progress = Progress(_amount(done), whole, storable(str(message)[:MAX_MESSAGE]))
-        run.on_progress(run)
-
-
 def check_cancelled() -> None:
     """Raise JobCancelled if the running job was cancelled, or its worker's grace period is over."""
     if (run := current_run.get()) and run.stopped_as:
         raise JobCancelled
-
-
-def _amount(value: float) -> float:
-    """The value as a plain int or float, which the worker can store without running other code."""
-    try:
-        # `ldexp` converts any number to a float. Unlike `float`, it refuses text.
-        amount = int(value) if isinstance(value, int) else math.ldexp(value, 0)
-        if math.isfinite(amount):
-            return amount
-    except OverflowError:
-        amount = math.inf
-    raise ValueError(f"Progress must be a finite number, not {amount}.")

@@ -4,7 +4,8 @@ from collections import deque
 from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
-from ..core.current_job import current_job, progress
+from ..client.progress import progress
+from ..core.current_job import current_job
 from ..core.payload import decode_value, encode_value, plain_json
 from ..exceptions import Fail
 from ..store.queries import steps

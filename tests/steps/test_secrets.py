@@ -2,8 +2,8 @@
 
 import pytest
 
-from django_async_background import control, parent_results, steps
-from django_async_background.core.current_job import MAX_RECEIVED, Run
+from django_async_background import control, parent_results, progress, steps
+from django_async_background.core.current_job import MAX_RECEIVED, Run, current_run
 from tests.app.tasks import echo
 from tests.steps.inline import error, start
 from tests.worker.rows import claimed_job
@@ -27,9 +27,11 @@ SOURCES = {
 
 
 @pytest.mark.parametrize("source", SOURCES)
-def test_an_error_that_quotes_a_received_secret_is_stored_masked(worker, source):
+def test_an_error_and_a_progress_message_that_quote_a_received_secret_are_stored_masked(worker, source):
     def quote():
-        raise ValueError(f"Refused {SOURCES[source](other)}")
+        secret = SOURCES[source](other)
+        progress(1, 2, f"Trying {secret}")
+        raise ValueError(f"Refused {secret}")
 
     other = echo.enqueue({"token": SECRET})
     result = worker.call(quote, after=[other])
@@ -38,6 +40,20 @@ def test_an_error_that_quotes_a_received_secret_is_stored_masked(worker, source)
         worker.run()
     assert error(result) == "ValueError: Refused ********"
     assert "ValueError: Refused ********" in control.job(result.id).attempts[-1].traceback
+    assert control.job(result.id).progress.message == "Trying ********"
+
+
+def test_each_report_is_masked_with_the_secrets_that_the_job_has_by_then(worker):
+    def log_in_twice():
+        account = steps.run("account", lambda: {"name": "shop", "password": SECRET})
+        for number in range(2):
+            token = steps.run("get_token", "abc-{}-xyz".format, number)
+            progress(number, 2, f"{account['name']} {account['password']} {token}")
+            reports.append(current_run.get().progress.message)  # what a worker would store
+
+    reports = []
+    worker.call(log_in_twice)
+    assert reports == ["shop ******** ********"] * 2
 
 
 def test_the_name_of_the_step_that_a_job_waits_in_is_masked(worker):
