@@ -49,7 +49,7 @@ class Scheduler:
         if len(own) > MAX_DESCRIPTIONS:
             lines.append(f"and {len(own) - MAX_DESCRIPTIONS:,} more")
         if len(watched) > len(own):
-            lines.append(f"backup for {len(watched) - len(own):,} that other workers run")
+            lines.append(f"backup for {len(watched) - len(own):,} of the other workers' schedules")
         return tuple(lines)
 
     def refresh(self) -> None:

@@ -81,7 +81,7 @@ def test_the_scheduler_describes_its_own_schedules_and_lists_what_is_disabled(be
         "leap": {"task": PING, "cron": "0 0 30 2 *"},
     }
     scheduler = make(bench, jobs, WORKERS=2)
-    assert scheduler.descriptions == ("mine: every minute, pinned", "backup for 1 that other workers run")
+    assert scheduler.descriptions == ("mine: every minute, pinned", "backup for 1 of the other workers' schedules")
     leap, far = scheduler.problems
     assert "never comes" in leap
     assert "pinned to worker 3" in far
