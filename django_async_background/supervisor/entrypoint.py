@@ -138,6 +138,7 @@ async def _run_supervised(worker: Worker, supervisor: socket.socket) -> Exit:
         worker.finish()
 
     loop.add_reader(supervisor, finish)  # The supervisor sends only `channel.FINISH`.
+    supervisor.setblocking(True)  # uvloop switches blocking off for what it watches.
     # The kernel may deliver a signal to any thread, but Python runs handlers on the main thread.
     # Once the loop has a handler for some signal, every signal wakes the main thread.
     loop.add_signal_handler(signal.SIGWINCH, lambda: None)

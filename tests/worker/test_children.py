@@ -1,6 +1,9 @@
 """A child process keeps its event loop, and is recycled, as a worker is."""
 
+import pytest
+
 from django_async_background import TaskTimeout, wait
+from tests.app import tasks
 from tests.harness import PATIENCE, is_running
 from tests.worker import child_jobs, jobs
 
@@ -35,3 +38,13 @@ def test_an_async_job_unwinds_wherever_its_timeout_finds_it(project):
         [error] = wait(child_jobs.time_out.enqueue(where), PATIENCE).errors
         assert error.exception_class is TaskTimeout
         assert project.events("unwound", where=where)
+
+
+def test_a_child_on_uvloop_takes_and_returns_values_that_fill_its_channel(project):
+    pytest.importorskip("uvloop")
+    project.configure("import asyncio, uvloop; asyncio.set_event_loop_policy(uvloop.EventLoopPolicy())")
+    supervisor = project.start("--threads", 1)
+    value = "x" * 900_000
+    for _ in range(3):  # The loop first watches the channel after the first job.
+        assert value_of(tasks.aecho.using(process=True).enqueue(value)) == value
+    assert "BlockingIOError" not in supervisor.output

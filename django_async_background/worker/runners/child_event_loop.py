@@ -1,6 +1,7 @@
 """The event loop of a child process."""
 
 import asyncio
+import os
 import signal
 from collections.abc import Coroutine
 from typing import Any
@@ -71,3 +72,4 @@ class ChildEventLoop:
                 loop.run_forever()
             finally:
                 loop.remove_reader(descriptor)
+                os.set_blocking(descriptor, True)  # uvloop switches blocking off for what it watches.
