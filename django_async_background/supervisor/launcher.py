@@ -49,10 +49,10 @@ class Launcher:
         return self._server.socket.fileno() if self._server and self.load_by else None
 
     def start_fork_server(self) -> bool:
-        """Returns whether that was possible. If it was, this process has become a subreaper."""
+        """Start one if forking is possible. Returns whether this process has become a subreaper."""
         if self._fresh_interpreters or not (spawn.can_fork() and become_subreaper()):
             return False
-        self._server = ForkServer.start(entrypoint.main, self._details)
+        self._start_server()
         self.load_by = time.monotonic() + START_TIMEOUT
         return True
 
@@ -64,8 +64,11 @@ class Launcher:
                 self.load_by = 0
             # A server that never became ready would fail again.
             if restart and server.is_ready and not server.process:
-                with suppress(OSError):
-                    self._server = ForkServer.start(entrypoint.main, self._details)
+                self._start_server()
+
+    def _start_server(self) -> None:
+        with suppress(OSError):  # The machine is out of processes, and `launch` works without a server.
+            self._server = ForkServer.start(entrypoint.main, self._details)
 
     def launch(self, role: Role) -> Process:
         """Start a process for the role."""

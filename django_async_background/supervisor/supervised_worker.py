@@ -5,7 +5,7 @@ import os
 import signal
 import socket
 import time
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from io import FileIO
 from math import inf
 from typing import Self
@@ -96,16 +96,24 @@ class SupervisedWorker:
         return worker
 
     def start(self, starting: list[int | str]) -> None:
-        """Start a new process for this worker. `starting` lists the choices of all the workers."""
-        self.socket, theirs = channel.pair()
-        pipe_end, self._parent_pipe = spawn.parent_pipe()
+        """Start a new process for this worker. `starting` lists the choices of all the workers.
+
+        Raises OSError if the machine is out of processes, memory or descriptors.
+        """
+        self._started_at = time.monotonic()
         self.identity = self.failure = None
         self.is_ready = self.is_finishing = self.told_to_stop = False
         self.broken = set()
         own = {"number": self.choice, "predecessor": self.predecessor, "replaces": self.replaces, "starting": starting}
-        with theirs, FileIO(pipe_end):
-            self.process = self.launcher.launch(Role("worker", [pipe_end, theirs.fileno()], own))
-        self._started_at = time.monotonic()
+        mine, theirs = channel.pair()
+        with ExitStack() as on_failure, theirs:
+            on_failure.enter_context(mine)
+            pipe_end, parent_pipe = spawn.parent_pipe()
+            on_failure.enter_context(parent_pipe)
+            with FileIO(pipe_end):
+                self.process = self.launcher.launch(Role("worker", [pipe_end, theirs.fileno()], own))
+            on_failure.pop_all()
+        self.socket, self._parent_pipe = mine, parent_pipe
         self.due = self._started_at + _START_TIMEOUT
 
     def read_messages(self) -> None:

@@ -176,7 +176,15 @@ class Supervisor:
                 logger.error("%s has stopped answering, so it is being killed.", worker)
             worker.kill()
         elif self._may_start(worker):
+            self._start(worker)
+
+    def _start(self, worker: SupervisedWorker) -> None:
+        try:
             worker.start([each.choice for each in self._workers])
+        except OSError as error:  # The other workers would die with the supervisor.
+            wait = worker.back_off()
+            logger.error("%s cannot get a process: %s. Trying again in %.1f s.", worker, error, wait)
+            worker.due = time.monotonic() + wait
 
     def _after_exit(self, worker: SupervisedWorker, code: int) -> None:
         cause = _cause(worker, code)

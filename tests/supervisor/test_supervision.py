@@ -103,6 +103,25 @@ def break_once(*args):
     assert "a bug" in supervisor.output
 
 
+def test_a_supervisor_that_cannot_start_a_process_keeps_its_other_workers_and_tries_again(project):
+    project.prepend_to_manage(
+        """import os
+fork = os.fork
+def fork_unless_full():
+    if os.path.exists("full"):
+        raise BlockingIOError(11, "Resource temporarily unavailable")
+    return fork()
+os.fork = fork_unless_full"""
+    )
+    supervisor = project.start("--workers", 2, wait=2)
+    project.write("full", "")
+    os.kill(supervisor.worker_pid(1), signal.SIGKILL)
+    supervisor.wait_for("Resource temporarily unavailable. Trying again", 2)
+    assert wait(jobs.where.enqueue(), PATIENCE).return_value["pid"] == supervisor.worker_pid(2)
+    (project.folder / "full").unlink()
+    assert is_running(supervisor.worker_pid(1, life=2))
+
+
 def test_a_second_process_with_the_same_number_waits_and_takes_over(project):
     old = project.start("--worker", 1)
     new = project.start("--worker", 1, wait=0)
