@@ -112,10 +112,10 @@ class Startup:
                 try:
                     recovered = recover_predecessors(self._store, session)
                     workers.forget_finished(self._store)
+                    self._announce(info, scheduler)
                 except BaseException:
                     session.close()
                     raise
-                self._announce(info, scheduler)
                 return Opened(session, scheduler, recovered)
         return None
 

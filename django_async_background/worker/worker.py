@@ -88,8 +88,14 @@ class Worker:
         heartbeat = asyncio.create_task(self._send_heartbeats())
         try:
             opened = await self._startup.run()
-            with default_signals_in_forks(*spawn.STOP_SIGNALS):
-                return await self._work(*opened) if opened else Exit.STOPPED
+            if opened is None:
+                return Exit.STOPPED
+            try:
+                with default_signals_in_forks(*spawn.STOP_SIGNALS):
+                    return await self._work(*opened)
+            except Exception:
+                opened.session.close()  # Once the consumer runs, `_work` does not raise and the consumer does this.
+                raise
         finally:
             heartbeat.cancel()
 
@@ -145,14 +151,14 @@ class Worker:
 
         maintenance = Maintenance(self._store, session, failover, loader, consumer.wake)
         scheduling = None if self._burst else asyncio.create_task(self._run_scheduler(scheduler, loader, consumer))
-        self._host.started(Identity(session.number, session.id))
-        threading.Thread(
-            target=self._consume,
-            args=(consumer, maintenance, loader, recovered),
-            name="background-consumer",
-            daemon=True,
-        ).start()
         try:
+            self._host.started(Identity(session.number, session.id))
+            threading.Thread(
+                target=self._consume,
+                args=(consumer, maintenance, loader, recovered),
+                name="background-consumer",
+                daemon=True,
+            ).start()
             return await ending
         finally:
             maintenance.stop()
@@ -163,15 +169,19 @@ class Worker:
     def _consume(
         self, consumer: Consumer, maintenance: Maintenance, loader: TaskLoader, recovered: list[Outcome]
     ) -> None:
-        announce_start("worker")
-        loader.announce(recovered)
-        reset_connections()
-        # Recover before the first claim, so that a burst finds the jobs of dead workers.
-        maintenance.recover_lost_work(self._starting)
-        if self._burst:
-            maintenance.prepare_burst()
-        threading.Thread(target=maintenance.run, name="background-maintenance", daemon=True).start()
-        loader.keep_repairing()
+        try:
+            announce_start("worker")
+            loader.announce(recovered)
+            reset_connections()
+            # Recover before the first claim, so that a burst finds the jobs of dead workers.
+            maintenance.recover_lost_work(self._starting)
+            if self._burst:
+                maintenance.prepare_burst()
+            threading.Thread(target=maintenance.run, name="background-maintenance", daemon=True).start()
+            loader.keep_repairing()
+        except BaseException:  # Only the consumer can end the worker, so it must run all the same.
+            logger.exception("The worker could not prepare for its first job, so it stops.")
+            consumer.stop(0, Exit.FAILED)
         consumer.run()
 
     @staticmethod

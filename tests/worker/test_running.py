@@ -1,13 +1,17 @@
 import sys
 from datetime import timedelta
 from io import StringIO
+from unittest import mock
 
 import pytest
 from django.core.management import CommandError, call_command
 
-from django_async_background import TaskTimeout, control, enqueue_many, get_progress, wait
+from django_async_background import JobCancelled, TaskTimeout, control, enqueue_many, get_progress, wait
 from django_async_background.compat.tasks import signals
+from django_async_background.signals import process_started
+from django_async_background.store.selection import get_store
 from django_async_background.store.sqlite.notifier import Notifier
+from django_async_background.worker.slots import Slots
 from tests.app import tasks
 from tests.app.models import Counter
 from tests.harness import PATIENCE, wait_until
@@ -207,6 +211,45 @@ def test_signals_are_sent_and_the_traceback_is_there_to_log(task):
         signal.disconnect(receive)
     assert seen == [(signals.task_started, "RUNNING", False), (signals.task_finished, "FAILED", True)]
     assert wait(result, 0).errors[0].exception_class is SystemExit
+
+
+@pytest.mark.parametrize("task", [tasks.echo, tasks.aecho])
+@pytest.mark.parametrize("kind", [SystemExit, JobCancelled])
+def test_a_receiver_of_task_started_that_django_does_not_contain_fails_only_its_job(task, kind):
+    def receive(task_result, **kwargs):
+        if task_result.args:
+            raise kind
+
+    signals.task_started.connect(receive)
+    failed, other = task.enqueue(1), task.enqueue()
+    try:
+        burst()
+    finally:
+        signals.task_started.disconnect(receive)
+    assert [wait(each, 0).status for each in (failed, other)] == ["FAILED", "SUCCESSFUL"]
+
+
+def test_a_worker_fails_if_a_receiver_of_process_started_exits(caplog):
+    def receive(**kwargs):
+        sys.exit("No model.")
+
+    process_started.connect(receive)
+    result = tasks.echo.enqueue()
+    try:
+        with pytest.raises(CommandError, match="The worker failed"):
+            burst()
+    finally:
+        process_started.disconnect(receive)
+    assert "No model." in caplog.text
+    assert control.job(result.id).attempt_count == 0
+
+
+def test_a_worker_that_cannot_be_set_up_gives_up_its_number():
+    out_of_threads = RuntimeError("can't start new thread")
+    with mock.patch.object(Slots, "__init__", side_effect=out_of_threads), pytest.raises(RuntimeError) as raised:
+        burst(worker=1)
+    assert raised.traceback  # Its frames still refer to the session.
+    assert not get_store().is_alive(1)
 
 
 @pytest.mark.parametrize("name", ["tests.worker.jobs.not_a_task", "os.abort", "django.__main__.x", "this.s", "gone"])

@@ -12,6 +12,7 @@ from asgiref.sync import sync_to_async
 from ...client.results import AnyTask
 from ...compat import job_connections
 from ...compat.asgiref import send_sync_calls_to
+from ...compat.event_loop import running_loop
 from ...core import outcomes
 from ...core.current_job import Run
 from ...core.jobs import Ending, Outcome
@@ -90,7 +91,9 @@ class CoroutineRunner:
             outcome = await aexecute(task, run, partial(self._invoke, run, limit))
         except asyncio.CancelledError:
             outcome = outcomes.cut_off(run.job, Ending.INTERRUPTED, run.seconds)
-        except Exception as error:
+        except BaseException as error:  # SystemExit would stop the loop, with every job on it.
+            if running_loop() is None:
+                raise  # The loop is gone, and the coroutine is being collected.
             outcome = give_up(run, error)
             with suppress(Exception, asyncio.CancelledError):  # The outcome must still be stored.
                 await sync_to_async(announce_end)(outcome)
