@@ -15,6 +15,7 @@ from ..core.jobs import Attempt, ClaimedJob, Job, State
 from ..core.lanes import Lane
 from ..core.options import class_path
 from ..core.payload import decode, decode_value
+from ..core.timestamps import to_datetime
 from ..exceptions import JobCancelled, JobExpired, UnreadableValue
 from .task import BackgroundTask, altered
 
@@ -78,7 +79,12 @@ def with_fields(task: AnyTask, priority: int, queue_name: str, run_after: float 
     """Return the task with the priority, queue and start time of one of its jobs."""
     if task.priority == priority and task.queue_name == queue_name and run_after is None:
         return task
-    return altered(task, priority=priority, queue_name=queue_name, run_after=run_after and moment(run_after))
+    return altered(task, priority=priority, queue_name=queue_name, run_after=earliest_start(run_after))
+
+
+def earliest_start(run_after: float | None) -> datetime | None:
+    """Return a job's `run_after` as a datetime. The caller chose it, so it may be as far as `datetime.max`."""
+    return None if run_after is None else to_datetime(run_after, _zone())
 
 
 def moment(timestamp: float) -> datetime:

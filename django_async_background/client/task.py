@@ -230,7 +230,12 @@ def dated(task: _T) -> _T:
     Django's documentation allows a timedelta there, but Django's code accepts only a datetime.
     """
     run_after = task.run_after  # type: ignore[attr-defined]
-    return altered(task, run_after=timezone.now() + run_after) if isinstance(run_after, timedelta) else task
+    if not isinstance(run_after, timedelta):
+        return task
+    try:
+        return altered(task, run_after=timezone.now() + run_after)
+    except OverflowError:
+        raise InvalidOption(f"run_after must lead to a year from 1 to 9999, and {run_after!r} does not.") from None
 
 
 _field_names: Callable[[Any], tuple[str, ...]] = cache(lambda kind: tuple(each.name for each in fields(kind)))

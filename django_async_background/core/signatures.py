@@ -96,13 +96,15 @@ class Signature:
                 )
 
     def by_name(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
-        """Every argument under its parameter's name, with the defaults filled in."""
+        """Every argument under its parameter's name, with the defaults filled in. Raises TypeError."""
         bound = self._named.bind_partial(*args, **kwargs)
         bound.apply_defaults()
         arguments = dict(bound.arguments)
         for name, parameter in self._named.parameters.items():
             if parameter.kind is parameter.VAR_KEYWORD:
-                arguments.update(arguments.pop(name))
+                # A keyword may have the name of `*args`, or of a positional-only parameter.
+                extra = arguments.pop(name)
+                arguments |= {f"**{key}" if key in arguments else key: value for key, value in extra.items()}
         return arguments
 
     def is_default(self, name: str, value: object) -> bool:

@@ -7,7 +7,7 @@ from typing import Any
 
 from .. import control
 from ..client import in_tests
-from ..client.results import moment
+from ..client.results import earliest_start
 from ..core.jobs import WAITING, Job
 from ..core.payload import decode_value
 from ..core.spec import Spec
@@ -47,7 +47,7 @@ def enqueued(task: Any = None) -> list[Enqueued]:
                 kwargs=kwargs,
                 queue_name=job.lane.queue,
                 priority=job.priority,
-                run_after=None if job.run_after is None else moment(job.run_after),
+                run_after=earliest_start(job.run_after),
                 options=dict(Spec.decode(job.spec).options),
             )
         )

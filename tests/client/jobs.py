@@ -1,3 +1,4 @@
+from functools import wraps
 from importlib import import_module
 
 from django_async_background import task
@@ -19,6 +20,25 @@ def mail(to, subject="Hello"):
 @task(unique=True)
 def rebuild(account_id, full=False):
     return account_id
+
+
+@task(unique=True)
+def relay(target, /, *args, **kwargs):
+    pass
+
+
+def takes_a_tenant(function):
+    @wraps(function)
+    def wrapper(*args, tenant, **kwargs):
+        return function(*args, **kwargs)
+
+    return wrapper
+
+
+@task(unique=True)
+@takes_a_tenant
+def reindex(model):
+    pass
 
 
 @task(debounce=60, unique_key="{account_id}")

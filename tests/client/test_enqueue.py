@@ -6,7 +6,8 @@ import threading
 import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from datetime import timezone as offset
 from unittest import mock
 
 import apsw
@@ -219,6 +220,21 @@ def test_run_after_takes_a_datetime_or_a_timedelta_counted_from_each_enqueue():
     assert before + 3600 <= control.job(later.enqueue().id).due <= time.time() + 3600
 
 
+@pytest.mark.parametrize(
+    "moment",
+    [datetime.fromtimestamp(0, UTC), datetime.min.replace(tzinfo=offset.max), datetime.max.replace(tzinfo=UTC)],
+    ids=["epoch", "first", "last"],
+)
+def test_a_job_with_an_extreme_run_after_has_a_result(moment):
+    result = tasks.echo.using(run_after=moment).enqueue()
+    assert abs(tasks.echo.get_result(result.id).task.run_after - moment) < timedelta(days=4)
+
+
+def test_a_delay_that_no_date_can_hold_is_refused():
+    with pytest.raises(InvalidOption, match="run_after"):
+        tasks.echo.using(run_after=timedelta.max)
+
+
 def test_without_time_zones_times_are_naive(settings):
     settings.USE_TZ = False
     result = tasks.echo.using(run_after=timezone.now() + timedelta(hours=1)).enqueue()
@@ -283,6 +299,18 @@ def test_duplicates_are_found_however_their_arguments_were_passed():
     ]
     assert {each.id for each in duplicates} == {first.id} != {jobs.rebuild.enqueue(1, True).id}
     assert jobs.rebuild.using(after=[first]).enqueue(1).id != first.id
+
+
+@pytest.mark.parametrize("name", ["target", "args"])
+def test_a_keyword_with_a_parameters_name_hides_no_argument_from_unique(name):
+    calls = [(1, 1), (2, 1), (1, 2), (1, 1)]
+    ids = [jobs.relay.enqueue(*args, **{name: 0}).id for args in calls]
+    assert (len(set(ids)), ids[0]) == (3, ids[-1])
+
+
+def test_unique_counts_the_arguments_that_a_decorator_uses_up():
+    ids = [jobs.reindex.enqueue("order", tenant=tenant).id for tenant in ("north", "south", "north")]
+    assert ids[0] == ids[2] != ids[1]
 
 
 def test_a_debounced_burst_runs_once_with_the_last_arguments():

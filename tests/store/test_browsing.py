@@ -116,3 +116,9 @@ def test_a_job_that_moves_on_while_a_page_is_read_is_listed_once(queue, monkeypa
     assert [(job.id, job.state) for job in browse.page(queue.store, browse.Filter(), 10).jobs] == [
         (job_id, "succeeded")
     ]
+
+
+def test_a_task_suffix_matches_whole_parts_in_any_case(queue):
+    names = ["écho_all", "shop.écho_all", "shop.éCHO_All", "shop.réécho_all", "shop.écho-all", "all"]
+    added = [queue.add(task=name) for name in names]
+    assert list(pages(queue, 10, task_suffix="écho_ALL")) == [added[:3]]

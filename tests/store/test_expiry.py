@@ -7,7 +7,7 @@ import pytest
 
 from django_async_background.core import outcomes
 from django_async_background.store.queries import actions, endings, expiry
-from tests.store.driver import HOUR, retried
+from tests.store.driver import HOUR, ids, retried
 
 
 def expire(queue):
@@ -115,3 +115,13 @@ def test_a_job_that_returns_into_a_skipped_backlog_runs_once_the_ranges_lapse(qu
     assert queue.run() == []
     queue.pass_time(2 * HOUR)
     assert queue.run() == [job]
+
+
+def test_an_ending_is_not_taken_again_by_a_worker_that_has_read_more_of_them(queue):
+    first, second = queue.add_many(2)
+    actions.cancel(queue.store, [first])
+    read_early = endings.unannounced(queue.store)
+    actions.cancel(queue.store, [second])
+    read_late = endings.unannounced(queue.store)
+    assert (endings.take(queue.store, read_early), endings.take(queue.store, read_late)) == (True, False)
+    assert ids(endings.unannounced(queue.store)) == [second]

@@ -1,5 +1,7 @@
 """Pending jobs, and enqueues that take several writes, on both stores."""
 
+import time
+
 import pytest
 
 from django_async_background.exceptions import QueueError
@@ -61,6 +63,13 @@ def test_a_dependent_of_a_pending_job_follows_it(queue, constraints, commits):
         batch.roll_back()
         queue.settle()
         assert queue.states(parent.id, child) == [None, "failed"]
+
+
+def test_the_time_in_a_transaction_does_not_count_as_time_in_the_queue(queue):
+    batch = queue.stage(job := new_job(at=time.time() - HOUR))
+    earlier = queue.add()
+    batch.commit()
+    assert queue.run() == [earlier, job.id]
 
 
 def test_a_worker_leaves_the_batch_of_a_live_process_alone_however_old(queue):

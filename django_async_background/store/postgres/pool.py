@@ -21,6 +21,35 @@ MAX_CONNECTIONS = 8
 _SPARE_SECONDS = 10
 
 
+class _Generation:
+    """An owner token, and the idle connections that hold its lock."""
+
+    def __init__(self) -> None:
+        self.token = secrets.randbits(62)
+        self._idle: deque[tuple[Connection, float]] = deque()
+
+    def take_idle(self) -> Connection | None:
+        with suppress(IndexError):
+            while True:
+                connection, _ = self._idle.pop()
+                if not connection.has_input():
+                    return connection
+                connection.close()
+        return None
+
+    def give_back(self, connection: Connection) -> None:
+        now = time.monotonic()
+        self._idle.append((connection, now))
+        with suppress(IndexError):
+            while self._idle[0][1] < now - _SPARE_SECONDS:
+                self._idle.popleft()[0].close()
+
+    def close_idle(self) -> None:
+        with suppress(IndexError):
+            while True:
+                self._idle.pop()[0].close()
+
+
 class Pool:
     """Lends a connection for one call, so a process with a hundred threads needs only a few.
 
@@ -33,23 +62,22 @@ class Pool:
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        self._idle: deque[tuple[Connection, float]] = deque()
+        self._generation = _Generation()
         # A semaphore, at a tenth of the cost. eventlet and gevent replace the class, perhaps after this import.
         self._places: queue.SimpleQueue[None] = queue.SimpleQueue()
         for _ in range(MAX_CONNECTIONS):
             self._places.put(None)
         self._pid = os.getpid()
-        self._token = secrets.randbits(62)
 
     def owner_token(self) -> int:
         if self._pid != os.getpid():
             self._start_afresh()
-        return self._token
+        return self._generation.token
 
     def change_token(self) -> None:
         """Give up the lock on the old token. A connection that is in use closes when it comes back."""
-        self._token = secrets.randbits(62)
-        self.close()
+        old, self._generation = self._generation, _Generation()
+        old.close_idle()
 
     def run(self, sql: str, *values: object) -> list[Row]:
         try:
@@ -59,50 +87,33 @@ class Pool:
 
     def use(self, work: Callable[..., _T], *args: Any, timeout: float | None = None) -> _T:
         """Call `work(connection, *args)`. `timeout` shortens the wait for a connection."""
-        token = self.owner_token()
+        if self._pid != os.getpid():
+            self._start_afresh()
         places = self._places
         try:
             places.get(timeout=timeout or LOCK_TIMEOUT)
         except queue.Empty:
             raise QueueBusy(f"This process's connections to the queue {self._address} have all stayed busy.") from None
         try:
-            connection = self._take_idle() or self._connect(timeout)
+            generation = self._generation
+            connection = generation.take_idle() or self._connect(generation.token, timeout)
             try:
                 result = work(connection, *args)
             except BaseException:
                 connection.close()
                 raise
-            if token == self._token:
-                self._give_back(connection)
-            else:
-                connection.close()
+            generation.give_back(connection)
+            if generation is not self._generation:
+                generation.close_idle()
             return result
         finally:
             places.put(None)
 
     def close(self) -> None:
-        with suppress(IndexError):
-            while True:
-                self._idle.pop()[0].close()
+        self._generation.close_idle()
 
-    def _take_idle(self) -> Connection | None:
-        with suppress(IndexError):
-            while True:
-                connection, _ = self._idle.pop()
-                if not connection.has_input():
-                    return connection
-                connection.close()
-        return None
-
-    def _connect(self, timeout: float | None) -> Connection:
+    def _connect(self, token: int, timeout: float | None) -> Connection:
         connection = schema.connect(self._address.with_time_limit(timeout))
         if not connection.is_pooled:
-            connection.run("SELECT pg_advisory_lock_shared($1)", self._token)
+            connection.run("SELECT pg_advisory_lock_shared($1)", token)
         return connection
-
-    def _give_back(self, connection: Connection) -> None:
-        now = time.monotonic()
-        self._idle.append((connection, now))
-        with suppress(IndexError):
-            while self._idle[0][1] < now - _SPARE_SECONDS:
-                self._idle.popleft()[0].close()

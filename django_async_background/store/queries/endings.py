@@ -28,5 +28,6 @@ def unannounced(store: Store) -> list[Ended]:
 
 
 def take(store: Store, jobs: Sequence[Ended]) -> bool:
-    """Mark the jobs as announced. Returns False if another worker has just done that."""
-    return bool(store.write(f"DELETE FROM unannounced WHERE job IN ({', '.join(str(job.seq) for job in jobs)})"))
+    """Mark the jobs as announced. Returns False, and does nothing, if another worker has just taken any of them."""
+    chosen = f"FROM unannounced WHERE job IN ({', '.join(str(job.seq) for job in jobs)})"
+    return bool(store.write(f"DELETE {chosen} AND (SELECT count(*) {chosen}) = {len(jobs)}"))

@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from string import ascii_lowercase, ascii_uppercase
 from typing import Any
 
 from ...core.error_patterns import kind_of
@@ -19,6 +20,7 @@ _LONGEST_PATTERN = 200
 _JSON_WORD = re.compile(r"-?\d[\d.e+-]*|true|false|null")
 # SQL's `lower` knows only ASCII, and a list may print a colon after the error's class, or one space for several.
 _LEFT_TO_PYTHON = re.compile(r"[^\x00-\x7f]+|:?\s+")
+_SQL_LOWER = str.maketrans(ascii_uppercase, ascii_lowercase)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -49,9 +51,10 @@ class Filter:
 
 def conditions(wanted: Filter) -> dict[str, Condition]:
     """The SQL for each part of the filter, apart from the states."""
+    suffix = wanted.task_suffix
     simple = {
         "task": (wanted.task, "task || '' = :task"),  # The concatenation keeps the planner on the listing's index.
-        "suffix": (wanted.task_suffix and f"%.{_escaped(wanted.task_suffix)}", _like("'.' || task", "suffix")),
+        "suffix": (suffix and f"%.{_escaped(suffix).translate(_SQL_LOWER)}", _like("'.' || lower(task)", "suffix")),
         "queue": (wanted.queue, lane_sql.expand("lane_queue(lane) = :queue")),
         "worker": (wanted.worker, "worker = :worker"),
         "exception": (wanted.exception, "exception || '' = :exception"),

@@ -213,3 +213,21 @@ def test_an_idle_worker_writes_nothing(queue, other_client):
         queue.session().maintain()
         assert [queue.store.is_alive(number) for number in (2, 3)] == [True, False]
         assert workers.running_sessions(queue.store) == []
+
+
+def test_a_connection_that_is_borrowed_while_the_token_changes_does_not_keep_the_old_lock(
+    queue, postgres_database, open_queue, monkeypatch
+):
+    old_token = queue.store.owner_token()
+
+    def use_two_connections(closed_first):
+        queue.rows("jobs")
+        close = closed_first.close
+        # As another thread might, borrow a connection while the pool is closing the first of them.
+        monkeypatch.setattr(closed_first, "close", lambda: (close(), queue.rows("jobs")))
+
+    queue.store.pool.use(use_two_connections)
+    queue.store.abandon_batches()
+    other = open_queue(postgres_database).store
+    assert other.is_owner_alive(queue.store.owner_token())
+    wait_until(lambda: not other.is_owner_alive(old_token))

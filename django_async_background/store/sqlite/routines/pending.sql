@@ -39,7 +39,7 @@ END;
 CREATE VIEW release_up_to (batch, last_seq, now) AS SELECT 0, 0, 0;
 CREATE TRIGGER release_up_to_body INSTEAD OF INSERT ON release_up_to
 BEGIN
-    UPDATE jobs SET state = 'ready', batch = NULL
+    UPDATE jobs SET state = 'ready', batch = NULL, due = new.now
     WHERE batch = new.batch AND seq <= new.last_seq AND constraints IS NULL;
     INSERT INTO release_job
     SELECT seq, id, task, lane, priority, spec, arguments, enqueued, constraints, linked, new.now
