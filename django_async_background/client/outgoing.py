@@ -1,17 +1,15 @@
 """Showing a job to the middleware's `on_enqueue`."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ..core.metadata import encode_meta
 from ..core.payload import decode_value
 from .middleware import OutgoingJob, get_middleware
-
-if TYPE_CHECKING:
-    from .plans import Plan
+from .plans import Plan
 
 
-def run_on_enqueue(plan: "Plan", job_id: str, call: Sequence[Any], meta: str) -> tuple[str, str]:
+def run_on_enqueue(plan: Plan, job_id: str, call: Sequence[Any], meta: str) -> tuple[str, str]:
     """`call` is the args and the kwargs. Returns the job's encoded `meta`, and its scope."""
     if not (hooks := get_middleware().on_enqueue):
         return meta, ""

@@ -23,22 +23,13 @@ from .names import AmbiguousName, full_name, resolve_names
 from .plan_record import PlanExpired
 from .queues import Queue, location, queues
 from .remedies import start_command
+from .schedule_actions import pause_schedule, remove_schedule, resume_schedule, run_schedule, set_schedule
 from .schedule_blockers import Blocker, schedule_blockers
 from .schedule_calls import Argument, schedule_arguments
 from .schedule_editor import Draft, Mistake, ScheduleChanged, ScheduleEditor
+from .schedule_entries import InvalidSchedule, UnknownSchedule, schedule_names
 from .schedule_runs import last_runs, schedule_runs
-from .schedules import (
-    InvalidSchedule,
-    Schedule,
-    UnknownSchedule,
-    pause_schedule,
-    remove_schedule,
-    resume_schedule,
-    run_schedule,
-    schedule_names,
-    schedules,
-    set_schedule,
-)
+from .schedules import Schedule, schedules
 from .search import arguments_in_brief, jobs_with_arguments, search
 from .stats import Failing, Stats, Step, failing_tasks, history, task_stats, worker_stats, worker_task_stats
 from .totals import Totals, totals

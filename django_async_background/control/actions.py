@@ -13,7 +13,7 @@ from ..core.jobs import State
 from ..core.options import Duration, parse_queue_name
 from ..durations import parse_duration
 from ..store.base import Store
-from ..store.queries import actions, browse, pruning
+from ..store.queries import actions, browse, pauses, pruning
 from ..store.queries.matching import Filter
 from ..store.queries.sql import BATCH
 from ..store.selection import get_store
@@ -74,12 +74,12 @@ def delete(*jobs: Any, on_batch: OnBatch = None, **filters: Unpack[Filters]) -> 
 
 def pause(queue: str) -> None:
     """Start no jobs from this queue until it is resumed. Running jobs finish."""
-    actions.pause(get_store(), parse_queue_name(queue))
+    pauses.pause(get_store(), parse_queue_name(queue))
 
 
 def resume(queue: str) -> None:
     """Let the jobs of a paused queue start again."""
-    actions.resume(get_store(), parse_queue_name(queue))
+    pauses.resume(get_store(), parse_queue_name(queue))
 
 
 def prune(*, succeeded: Duration | None = None, failed: Duration | None = None, on_batch: OnBatch = None) -> int:

@@ -8,7 +8,7 @@ from ..config.settings import get_settings
 from ..core.jobs import State
 from ..core.lanes import Lane
 from ..store.base import Store
-from ..store.queries import actions, backlog
+from ..store.queries import backlog, pauses
 from ..store.selection import get_store
 from .workers import live_workers, takers
 
@@ -43,7 +43,7 @@ def queues(cap: int | None = None, *, total_cap: int | None = None) -> list[Queu
     The queues are sorted by name. Each count goes no further than `cap`, nor than an equal share of `total_cap`.
     """
     store, live = get_store(), live_workers()
-    paused, expired = actions.paused_queues(store), backlog.expired(store)
+    paused, expired = pauses.paused_queues(store), backlog.expired(store)
     ready = _by_queue((each.lane, each.wait) for each in backlog.backlogs(store))
     held = _by_queue(backlog.held_waits(store).items())
     if total_cap is not None:

@@ -9,7 +9,7 @@ from ..config.settings import get_settings
 from ..core.jobs import Job, State
 from ..masking import masker_for
 from ..store.base import WorkerInfo
-from ..store.queries import actions
+from ..store.queries import pauses
 from ..store.queries.jobs import get_job
 from ..store.queries.workers import recorded
 from ..store.selection import get_store
@@ -32,7 +32,7 @@ class Blocker(NamedTuple):
 
 def schedule_blockers(schedules: Sequence[Schedule]) -> dict[str, list[Blocker]]:
     """What blocks each of these schedules, by name. A paused or disabled schedule is not blocked."""
-    live, existing, paused_queues = live_workers(), existing_workers(), actions.paused_queues(get_store())
+    live, existing, paused_queues = live_workers(), existing_workers(), pauses.paused_queues(get_store())
     unfinished = last_runs(each.last_job for each in schedules if each.busy)
     found: dict[str, list[Blocker]] = {each.name: [] for each in schedules}
     for schedule in schedules:

@@ -16,10 +16,12 @@ from ..registry.entries import Entry, read_entry
 from ..registry.stored import read_definition, read_runtime_entry
 from ..store.queries import schedules as stored
 from ..store.selection import get_store
+from .schedule_actions import encode_definition
 from .schedule_blockers import existing_workers
 from .schedule_calls import Argument, Call
+from .schedule_entries import InvalidSchedule, UnknownSchedule, route_of
 from .schedule_runs import move_stranded_runs
-from .schedules import InvalidSchedule, UnknownSchedule, encode_definition, forecast, route_of
+from .schedules import forecast
 
 RUNS_PREVIEWED = 5
 _TIMING_KEYS = ("every", "cron", "timezone", "jitter")

@@ -8,6 +8,7 @@ from ..core.lanes import ANY_WORKER
 from ..core.text import storable
 from ..store.base import Store
 from ..store.queries import schedules as stored
+from ..store.queries.jobs import jobs_by_id
 from ..store.selection import get_store
 from .workers import live_workers, takers
 
@@ -26,7 +27,7 @@ def schedule_runs(name: str, limit: int = 50, before: str | None = None) -> list
 
 def last_runs(job_ids: Iterable[str | None]) -> dict[str, Job]:
     """Of the `last_job` of some schedules, those that have not been pruned or deleted, by id."""
-    return stored.jobs_by_id(get_store(), list(filter(None, job_ids)))
+    return jobs_by_id(get_store(), list(filter(None, job_ids)))
 
 
 def move_stranded_runs(store: Store, name: str, route: int) -> None:

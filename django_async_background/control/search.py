@@ -11,7 +11,7 @@ from ..core.text import storable
 from ..masking import masked_arguments
 from ..store.queries import browse
 from ..store.queries.browse import Scan
-from ..store.queries.jobs import is_job_id
+from ..store.queries.jobs import is_job_id, jobs_by_id
 from ..store.selection import get_store
 from .jobs import Filters, to_filter
 
@@ -35,7 +35,7 @@ def search(*, limit: int = 50, cursor: str | None = None, seconds: float = inf, 
 
 def jobs_with_arguments(ids: Sequence[str]) -> list[Job]:
     """Those of these jobs that exist, in this order. Each has its `payload`, unless that is large."""
-    found = browse.by_id(get_store(), [job_id for job_id in ids if is_job_id(job_id)], _LONGEST_PAYLOAD)
+    found = jobs_by_id(get_store(), [job_id for job_id in ids if is_job_id(job_id)], _LONGEST_PAYLOAD)
     return [found[job_id] for job_id in ids if job_id in found]
 
 

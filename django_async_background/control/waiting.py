@@ -11,7 +11,7 @@ from ..config.settings import get_settings
 from ..core.jobs import FINISHED, WAITING, AwaitedStep, Job, State
 from ..durations import format_duration
 from ..masking import masked_error, masker_for
-from ..store.queries import actions, job_context, waiting
+from ..store.queries import job_context, pauses, waiting
 from ..store.queries.waiting import Gate
 from ..store.selection import get_store
 from .remedies import background_command, command_for_lane, resume_command
@@ -134,7 +134,7 @@ def _of_its_limits(job: Job, gate: Gate | None) -> list[Reason]:
 
 def _of_its_queue(job: Job) -> Iterator[Reason]:
     queue, live = job.lane.queue, live_workers()
-    if queue in actions.paused_queues(get_store()):
+    if queue in pauses.paused_queues(get_store()):
         yield Reason(Obstacle.PAUSE, _("The queue “%s” is paused. Resume it with:") % queue, resume_command(queue))
     if not takers(job.lane, live):
         if job.lane.route > 0:

@@ -11,7 +11,8 @@ from ..core.jobs import Job, State
 from ..core.lanes import Lane
 from ..store.base import Store, Vitals, WorkerInfo
 from ..store.queries import browse, stats, stranded
-from ..store.queries.workers import finishing, recorded, running_ids
+from ..store.queries.claims import running_ids
+from ..store.queries.workers import finishing, recorded
 from ..store.selection import get_store
 from . import probes
 

@@ -56,6 +56,11 @@ class Run:
         """How long the attempt has been running."""
         return time.monotonic() - self.began
 
+    @property
+    def now(self) -> float:
+        """The time on the store's clock."""
+        return self.job.started + self.seconds
+
     def note_received(self, name: str, text: str) -> None:
         """Keep the JSON of the latest result or message of this name, since the job may quote its secrets."""
         received = self.received = self.received or {}

@@ -79,7 +79,7 @@ def cut_off(job: ClaimedJob, ending: Ending | None, seconds: float, backoff: Bac
 
 def _interrupted(job: ClaimedJob, seconds: float) -> Outcome:
     """The worker was stopped on purpose, so the job spends no attempt."""
-    if _must_not_repeat(job):
+    if must_not_repeat(job):
         error = JobLost(f"Worker {job.worker} stopped during this job, and on_interrupt is 'fail'.")
         return _failed(job, Ending.INTERRUPTED, error, seconds)
     # An attempt that has saved a step is not in the streak, and that may be this attempt.
@@ -96,7 +96,7 @@ def _interrupted(job: ClaimedJob, seconds: float) -> Outcome:
 def _lost(job: ClaimedJob, seconds: float) -> Outcome:
     losses = job.losses + 1
     cause = f"The process that ran this job for worker {job.worker} died"
-    if _must_not_repeat(job):
+    if must_not_repeat(job):
         return _failed(job, Ending.LOST, JobLost(f"{cause}, and on_interrupt is 'fail'."), seconds)
     if losses >= MAX_LOSSES:
         error = JobLost(f"{cause}. That has happened {losses} times, so the job probably kills its process.")
@@ -121,7 +121,7 @@ def worker_died(job: ClaimedJob, seconds: float, *, alone: bool) -> Outcome:
     by using up their container's memory. A job that is lost again and again therefore waits before
     it returns, and fails if its worker keeps dying with no other job running.
     """
-    if not runs_in_child(job) or _must_not_repeat(job):
+    if not runs_in_child(job) or must_not_repeat(job):
         return _lost(job, seconds)
     streak = list(takewhile(_is_loss_of_worker, reversed(job.streak)))
     delay = None
@@ -187,7 +187,8 @@ def _lane_with(job: ClaimedJob, *, is_async: bool) -> str:
     return Lane.decode(job.lane)._replace(is_async=is_async).encode()
 
 
-def _must_not_repeat(job: ClaimedJob) -> bool:
+def must_not_repeat(job: ClaimedJob) -> bool:
+    """Whether the job fails if an attempt is interrupted or lost."""
     return Spec.decode(job.spec).policy.on_interrupt == "fail"
 
 

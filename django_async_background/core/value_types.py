@@ -12,6 +12,8 @@ from django.db.models import Model, QuerySet
 from django.utils.dateparse import parse_duration
 from django.utils.duration import duration_iso_string
 
+from .dotted_paths import path_of
+
 _T = TypeVar("_T")
 
 JSON_TYPES = frozenset({str, int, float, bool, type(None), list, tuple, dict})
@@ -106,12 +108,8 @@ def register_type(kind: type[_T], name: str, *, encode: Callable[[_T], object], 
     if issubclass(kind, Model | QuerySet):
         raise ValueError(f"{kind.__name__} cannot be registered, as a job would get stale rows. Pass primary keys.")
     # A module that is imported twice registers a new class with the same path.
-    if (taken := by_name.get(name)) and _path_of(taken.kind) != _path_of(kind):
-        raise ValueError(f"The name {name!r} already belongs to the type {_path_of(taken.kind)}. Choose another.")
+    if (taken := by_name.get(name)) and path_of(taken.kind) != path_of(kind):
+        raise ValueError(f"The name {name!r} already belongs to the type {path_of(taken.kind)}. Choose another.")
     if issubclass(kind, str | int | float | Mapping | Sequence):
         resembling_json.add(kind)
     by_name[name] = _by_class[kind] = ValueType(name, kind, encode, decode)
-
-
-def _path_of(kind: type) -> str:
-    return f"{kind.__module__}.{kind.__qualname__}"

@@ -36,7 +36,7 @@ class _Call:
 
     def finish(self, value: object) -> Any:
         """Store the result, and return it as a later attempt would get it."""
-        self._journal.check_done(self._name, self.scope)
+        self._journal.exit.check_done(self._name, self.scope)
         text = self._journal.encode(self._name, value)
         self._journal.save(Step(self._key, "run", self._started, self._journal.now(), None, text))
         return self._journal.decode(self._name, text)

@@ -138,14 +138,14 @@ class _Record:
         return position
 
     def begin_item(self, position: Position, item: object) -> None:
-        self._journal.stop_if_asked(self._name, (item,))
+        self._journal.exit.stop_if_asked(self._name, (item,))
         plain_position = plain_json(encode_value(position, f"The position of step {self._name!r}"))
         self._item, self._item_scope = item, Scope(f"{self._key}\t{plain_position}\t", self._outer)
         self._item_scope.is_in_loop = True
         current_scope.set(self._item_scope)
 
     def finish_item(self, position: Position | None) -> None:
-        self._journal.check_done(self._name, self._item_scope, (self._item,))
+        self._journal.exit.check_done(self._name, self._item_scope, (self._item,))
         self.close_item()
         self._done += 1
         self._total = max(self._total, self._done)

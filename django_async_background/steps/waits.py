@@ -132,7 +132,7 @@ class _Wait:
     def suspend(self) -> NoReturn:
         if not self._is_saved:
             self.journal.save(self._step, durable=self._step.until is not None)  # Only a deadline could be lost.
-        self.journal.suspend(self._name, self._step)
+        self.journal.exit.suspend(self._name, self._step)
 
     def suspend_or_time_out(self) -> NoReturn:
         if not self.is_due:

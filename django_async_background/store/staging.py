@@ -10,7 +10,7 @@ from ..core.jobs import NewJob
 from ..exceptions import QueueBusy, QueueError
 from .base import LOCK_TIMEOUT, BatchState, PendingBatch, Store
 from .queries import pending
-from .queries.jobs import surviving_ids
+from .queries.jobs import folds_of
 from .queries.sql import give_way
 
 logger = logging.getLogger(__name__)
@@ -106,8 +106,7 @@ class StagedBatch:
             self.abandon()
             raise
         self._unreleased -= len(jobs)
-        foldable = [job.id for job in jobs if job.constraints and job.constraints.fold_key]
-        return surviving_ids(self._store, foldable) if foldable else {}
+        return folds_of(self._store, jobs)
 
     def _overrule_workers(self, jobs: Sequence[NewJob]) -> None:
         """A worker took this process for dead. It may have failed the jobs, but this process knows of the commit."""

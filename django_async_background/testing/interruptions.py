@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 
 from ..core.jobs import Ending
-from ..steps.journal import interruptions
+from ..steps.exits import interruptions
 from ..steps.scopes import check_name
 
 _ANY_ITEM = object()

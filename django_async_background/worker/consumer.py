@@ -19,7 +19,7 @@ from ..exceptions import QueueError, SessionLost
 from ..masking import masker_for
 from ..process.wakeup import Wakeup
 from ..store.base import Capacity, DataRefused, Store, Vitals, WorkerSession
-from ..store.queries import workers
+from ..store.queries import claims, workers
 from .deferrals import Deferrals
 from .recovery import Failover
 from .shutdown import Exit, Shutdown
@@ -250,7 +250,7 @@ class Consumer:
         as a crash of the jobs.
         """
         jobs = [run.job for run in self._slots.runs.values() if run.job.id not in self._shutdown.stuck]
-        workers.record_exit_reason(self._store, jobs, Ending.INTERRUPTED)
+        claims.record_exit_reason(self._store, jobs, Ending.INTERRUPTED)
         self._recorded_exit_reasons = True
         if jobs:
             seconds_left = self._shutdown.grace_ends - now
@@ -269,7 +269,7 @@ class Consumer:
         began = time.monotonic()
         for run in [self._slots.progressed.pop() for _ in range(len(self._slots.progressed))]:
             if run.progress:
-                workers.save_progress(self._store, run.job, _masked_progress(run, run.progress))
+                claims.save_progress(self._store, run.job, _masked_progress(run, run.progress))
         # However many jobs report progress, saving takes at most a tenth of the consumer's time.
         self._progress_at = began + max(PROGRESS_INTERVAL, 10 * (time.monotonic() - began))
 
@@ -277,7 +277,7 @@ class Consumer:
         self._stuck_check_at = now + _STUCK_CHECK_INTERVAL
         for run in self._slots.find_stuck(now):
             self._shutdown.note_stuck(run)
-            workers.record_exit_reason(self._store, [run.job], Ending.TIMED_OUT)
+            claims.record_exit_reason(self._store, [run.job], Ending.TIMED_OUT)
 
     @contextmanager
     def _pausing_on_errors(self) -> Iterator[None]:

@@ -185,8 +185,8 @@ def _encoded(task: AnyTask, run: Run, value: object) -> str | None:
 
 
 def _returned(run: Run, result: "TaskResult[..., Any]", returned: str | None) -> Outcome:
-    if run.steps and run.steps.exit:
-        raise run.steps.exit  # The job has caught the exception by which a step made it leave.
+    if run.steps and run.steps.exit.exception:
+        raise run.steps.exit.exception  # The job has caught the exception by which a step made it leave.
     job, seconds = run.job, run.seconds
     try:
         results.finish(result, results.SUCCESSFUL, job.started + seconds, returned)
@@ -208,8 +208,8 @@ def _raised(task: AnyTask, run: Run, result: "TaskResult[..., Any]", error: Base
         outcome = outcomes.raised(job, error, run.seconds, backoff)
     elif run.stopped_as and _comes_from(error, JobCancelled, asyncio.CancelledError):
         outcome = outcomes.cut_off(job, run.stopped_as, run.seconds)
-    elif run.steps and run.steps.exit and _comes_from(error, JobSuspended, JobCancelled):
-        outcome = run.steps.outcome()
+    elif run.steps and run.steps.exit.exception and _comes_from(error, JobSuspended, JobCancelled):
+        outcome = run.steps.exit.outcome()
     else:
         outcome = outcomes.raised(job, error, run.seconds, backoff)
     if run.received and outcome.traceback:

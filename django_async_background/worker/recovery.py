@@ -6,7 +6,7 @@ from collections.abc import Collection
 from ..core import outcomes
 from ..core.jobs import ClaimedJob, Ending, Outcome, State
 from ..store.base import Store, WorkerSession
-from ..store.queries import browse, workers
+from ..store.queries import browse, claims
 from ..store.queries.jobs import read_attempts, read_payloads
 from .failures import log_cut_off
 from .subprocesses import kill_left_behind
@@ -22,7 +22,7 @@ def recover(store: Store, own: WorkerSession | None = None) -> list[Outcome]:
     """
     return [
         outcome
-        for number, session in workers.running_sessions(store)
+        for number, session in claims.running_sessions(store)
         if not (own and session == own.id)
         for outcome in recover_session(store, number, session)
     ]
@@ -32,7 +32,7 @@ def recover_predecessors(store: Store, own: WorkerSession) -> list[Outcome]:
     """Like `recover`, for the earlier sessions of the number that the caller has just taken."""
     return [
         outcome
-        for number, session in workers.running_sessions(store)
+        for number, session in claims.running_sessions(store)
         if number == own.number
         # The only lock of a 0.1.0 session is that of its number, which the caller now holds.
         for outcome in recover_session(store, number, session, is_dead=session == number)
@@ -48,7 +48,7 @@ def recover_session(
     """
     # Read the jobs before checking the session. On PostgreSQL, a disconnected session that has no
     # jobs does not count as alive, but it may connect again and claim some.
-    running = workers.running_jobs(store, session)
+    running = claims.running_jobs(store, session)
     if not running or (not is_dead and store.is_session_alive(number, session)):
         return []
     kill_left_behind(store, session)

@@ -4,7 +4,7 @@ from playwright.sync_api import expect
 
 from django_async_background import control, enqueue_many
 from django_async_background.core.jobs import Progress
-from django_async_background.store.queries.workers import save_progress
+from django_async_background.store.queries.claims import save_progress
 from django_async_background.store.selection import get_store
 from tests.dashboard.tasks import greet
 

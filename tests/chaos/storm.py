@@ -12,7 +12,7 @@ from signal import SIGHUP
 import psutil
 
 from django_async_background.core.jobs import WAITING, State
-from django_async_background.store.queries import actions, browse
+from django_async_background.store.queries import browse, pauses
 from tests.chaos.audit import TICK, audit, audit_steps
 from tests.chaos.orders import audit_orders
 from tests.chaos.site import site
@@ -134,7 +134,7 @@ def run(kind, main, jobs, faults, seed, per_second=800):
         storm.wait_for_reloads()
         for producer in (storm.committer, *storm.producers):
             producer.kill()
-        actions.resume(store, "other")
+        pauses.resume(store, "other")
         _wait_for_the_end(store, 30 + jobs / 500)
         assert storm.supervisor.stop() == 0
         seconds = round(time.monotonic() - began)

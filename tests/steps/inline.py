@@ -8,7 +8,7 @@ from django_async_background.client import in_tests
 from django_async_background.client.lookup import find_queued_task
 from django_async_background.core.current_job import Run, current_run
 from django_async_background.core.jobs import Ending
-from django_async_background.store.queries import workers
+from django_async_background.store.queries import claims
 from django_async_background.store.selection import get_store
 from django_async_background.worker.executor import call_here, execute
 from tests.store.driver import Driver
@@ -50,7 +50,7 @@ def value(result):
 
 def begin_shutdown():
     """Inside a job, do what its worker does at SIGTERM."""
-    workers.record_exit_reason(get_store(), [current_run.get().job], Ending.INTERRUPTED)
+    claims.record_exit_reason(get_store(), [current_run.get().job], Ending.INTERRUPTED)
 
 
 class InlineWorker:

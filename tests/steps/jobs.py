@@ -6,7 +6,7 @@ import signal
 import time
 
 from django_async_background import current_job, steps, task
-from django_async_background.steps.journal import CHECK_INTERVAL
+from django_async_background.steps.exits import CHECK_INTERVAL
 from tests.app.events import ablock, block, record
 from tests.app.tasks import echo
 

@@ -207,7 +207,7 @@ def test_a_loop_does_not_resume_in_another_order(worker, users):
 @only_sqlite
 def test_an_item_costs_one_write_and_a_loop_one_sync(worker, monkeypatch):
     monkeypatch.setattr("django_async_background.steps.journal.SYNC_INTERVAL", 3600)
-    monkeypatch.setattr("django_async_background.steps.journal.CHECK_INTERVAL", 3600)
+    monkeypatch.setattr("django_async_background.steps.exits.CHECK_INTERVAL", 3600)
     store, used = get_store(), []
 
     def note(name, original):

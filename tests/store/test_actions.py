@@ -7,7 +7,7 @@ import pytest
 from django_async_background import control
 from django_async_background.core import outcomes
 from django_async_background.core.jobs import State
-from django_async_background.store.queries import actions, browse, pruning, stats
+from django_async_background.store.queries import actions, browse, pauses, pruning, stats
 from tests.store.driver import HOUR, failed, ids, new_job, retried, succeeded
 
 
@@ -89,9 +89,9 @@ def test_a_paused_queue_starts_nothing_whatever_the_lane(queue):
     paused = [queue.add(), queue.add(is_async=True), queue.add(route=1), queue.add(gate="g", max_running=1)]
     other = queue.add(queue="default2")
     for _ in range(2):
-        actions.pause(queue.store, "default")
-    assert (ids(queue.claim(9, 9, routes=(1,))), actions.paused_queues(queue.store)) == ([other], {"default"})
-    actions.resume(queue.store, "default")
+        pauses.pause(queue.store, "default")
+    assert (ids(queue.claim(9, 9, routes=(1,))), pauses.paused_queues(queue.store)) == ([other], {"default"})
+    pauses.resume(queue.store, "default")
     assert sorted(ids(queue.claim(9, 9, routes=(1,)))) == sorted(paused)
 
 

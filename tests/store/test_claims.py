@@ -14,7 +14,7 @@ from django_async_background.core.jobs import Ending, Progress, State
 from django_async_background.core.lanes import Lane
 from django_async_background.exceptions import QueueError
 from django_async_background.store.base import DataRefused, Vitals
-from django_async_background.store.queries import actions, stats, workers
+from django_async_background.store.queries import claims, pauses, stats
 from django_async_background.worker.recovery import recover
 from tests.harness import PATIENCE, wait_until
 from tests.store.driver import HOUR, failed, ids, new_job, new_jobs, retried, succeeded, worker_info
@@ -70,7 +70,7 @@ def test_claims_keep_their_order_and_fill_their_slots_among_many_queues(queue, s
     rng, names = random.Random(seed), ["default"] * 10 + [f"q{number}" for number in range(80)]
     served = tuple(rng.sample(names, 40)) if seed % 2 else None
     queue.session(1, served)
-    actions.pause(queue.store, "paused")
+    pauses.pause(queue.store, "paused")
     queue.add_many([1, 100, 400][seed % 3], queue="paused", priority=1)
     jobs = [
         new_job(
@@ -191,7 +191,7 @@ def test_a_completion_with_an_old_claim_changes_nothing(queue, ending):
     [current] = queue.claim(worker=2)
     before = queue.get(job_id), stats.totals(queue.store, ("task",))
     queue.finish(ending(old))
-    workers.save_progress(queue.store, old, Progress(1))
+    claims.save_progress(queue.store, old, Progress(1))
     assert (queue.get(job_id), stats.totals(queue.store, ("task",))) == before
     assert (current.id, queue.claim()) == (job_id, [])
 
@@ -221,7 +221,7 @@ def test_a_repeated_completion_counts_once(queue):
 def test_progress_is_kept_with_the_outcome_and_cleared_by_the_next_attempt(queue):
     job_id = queue.add()
     [job] = queue.claim()
-    workers.save_progress(queue.store, job, Progress(1, 4, "é"))
+    claims.save_progress(queue.store, job, Progress(1, 4, "é"))
     queue.finish(retried(job))
     assert queue.get(job_id).progress == (1, 4, "é")
     [job] = queue.claim()
@@ -242,7 +242,7 @@ def test_a_number_has_one_holder_at_a_time(queue):
 
 def test_only_a_dead_workers_jobs_are_recovered(queue):
     lost, interrupted = queue.add(), queue.add()
-    workers.record_exit_reason(queue.store, queue.claim()[1:], Ending.INTERRUPTED)
+    claims.record_exit_reason(queue.store, queue.claim()[1:], Ending.INTERRUPTED)
     recover(queue.store)
     assert queue.states(lost, interrupted) == [State.RUNNING] * 2
     queue.leave(1)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from django_async_background.core import outcomes
-from django_async_background.store.queries import actions
+from django_async_background.store.queries import actions, pauses
 from tests.store.driver import HOUR, failed, ids, new_job, new_jobs, retried, succeeded
 
 DEBOUNCED = {"fold_key": "k", "delay": HOUR, "longest_delay": 3 * HOUR}
@@ -111,5 +111,5 @@ def test_a_task_can_change_from_unique_to_debounced_while_a_job_waits(queue):
 def test_twins_fold_only_within_one_queue(queue, debounce):
     jobs = [new_job(fold_key="k", queue=name, **debounce) for name in ("bulk", "urgent", "urgent", "bulk")]
     assert queue.store.add(jobs) == {jobs[2].id: jobs[1].id, jobs[3].id: jobs[0].id}
-    actions.pause(queue.store, "bulk")
+    pauses.pause(queue.store, "bulk")
     assert queue.run() == [jobs[1].id]

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from django_async_background.store.queries import actions
+from django_async_background.store.queries import actions, pauses
 from django_async_background.store.queries.waiting import gate
 from django_async_background.worker.recovery import recover
 from tests.harness import wait_until
@@ -56,7 +56,7 @@ def test_a_limit_can_be_large(queue):
 @pytest.mark.parametrize("obstacle", ["paused", "unserved"])
 def test_jobs_that_nobody_can_take_do_not_use_up_their_gate(queue, obstacle):
     queue.session(1, ("default",) if obstacle == "unserved" else None)
-    actions.pause(queue.store, "stuck" if obstacle == "paused" else "another")
+    pauses.pause(queue.store, "stuck" if obstacle == "paused" else "another")
     queue.add_many(3, queue="stuck", priority=9, **ONE_AT_A_TIME)
     queue.settle()
     first, second = queue.add_many(2, **ONE_AT_A_TIME)

@@ -16,7 +16,7 @@ from hypothesis.stateful import (
 from django_async_background.core import outcomes
 from django_async_background.core.jobs import Ending, Outcome, State
 from django_async_background.store.base import Tick
-from django_async_background.store.queries import actions, browse, pruning, schedules, steps
+from django_async_background.store.queries import actions, browse, pauses, pruning, schedules, steps
 from tests.store.driver import HOUR, failed, new_job, retried, succeeded
 from tests.store.model import Model
 
@@ -204,7 +204,7 @@ class Machine(RuleBasedStateMachine):
 
     @rule(name=st.sampled_from("ab"), paused=st.sampled_from([False, False, True]))
     def pause(self, name, paused):
-        (actions.pause if paused else actions.resume)(self.queue.store, name)
+        (pauses.pause if paused else pauses.resume)(self.queue.store, name)
         (self.model.paused.add if paused else self.model.paused.discard)(name)
 
     @rule()

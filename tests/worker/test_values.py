@@ -16,7 +16,7 @@ from django_async_background.core import outcomes
 from django_async_background.core.current_job import Run
 from django_async_background.core.jobs import Ending, Outcome, State
 from django_async_background.store.base import Capacity, DataRefused
-from django_async_background.store.queries import stats, workers
+from django_async_background.store.queries import claims, stats
 from django_async_background.store.queries.sql import BATCH
 from django_async_background.store.selection import get_store
 from django_async_background.worker.executor import execute
@@ -116,7 +116,7 @@ def test_every_outcome_and_progress_can_be_stored_and_read(any_project, caplog):
         outcome = Context().run(execute, behave, run)
         _, sent = messages.decode(messages.encode(messages.ANSWER, outcome[1:]))
         if run.progress:
-            workers.save_progress(store, claimed, run.progress)
+            claims.save_progress(store, claimed, run.progress)
         session.complete_and_claim([messages.read_outcome(claimed, sent)], Capacity(0, 0, ()))
         stored = control.job(job_id)
         assert stored.attempts[0].ending == outcome.ending

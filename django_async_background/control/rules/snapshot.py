@@ -7,7 +7,7 @@ from functools import cached_property
 from ...core.lanes import Lane
 from ...registry.registry import complete_registry
 from ...store.base import WorkerInfo
-from ...store.queries import actions, backlog
+from ...store.queries import backlog, pauses
 from ...store.queries import schedules as stored
 from ...store.queries.workers import finishing
 from ...store.selection import get_store
@@ -38,7 +38,7 @@ class Snapshot:
 
     @cached_property
     def paused_queues(self) -> set[str]:
-        return actions.paused_queues(get_store())
+        return pauses.paused_queues(get_store())
 
     @cached_property
     def backlogs(self) -> list[backlog.Backlog]:

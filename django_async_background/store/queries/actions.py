@@ -1,4 +1,4 @@
-"""An operator's actions on queues and jobs. An action on jobs takes a batch of ids, and returns how many it changed."""
+"""An operator's actions on jobs. Each takes a batch of ids, and returns how many it changed."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -123,16 +123,3 @@ def _selection(states: Sequence[State], ids: Sequence[str]) -> tuple[str, dict[s
 def _in_states(states: Sequence[State]) -> str:
     # The concatenation makes the planner use the index of ids.
     return f"state || '' IN ({literals(states)})" if states else "false"
-
-
-def pause(store: Store, queue: str) -> None:
-    store.write("INSERT INTO paused VALUES (:queue) ON CONFLICT DO NOTHING", {"queue": queue}, durable=True)
-
-
-def resume(store: Store, queue: str) -> None:
-    store.write("DELETE FROM paused WHERE queue = :queue", {"queue": queue}, durable=True)
-    store.wake()
-
-
-def paused_queues(store: Store) -> set[str]:
-    return {queue for (queue,) in store.read("SELECT queue FROM paused")}

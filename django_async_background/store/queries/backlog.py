@@ -5,6 +5,7 @@ from typing import NamedTuple
 from ...core.jobs import State
 from ...core.lanes import Lane
 from ..base import Store
+from .jobs import count_jobs
 
 _SAMPLE = 500  # jobs looked at where no index answers the question
 _EXPIRED_SAMPLE = 10_000
@@ -76,9 +77,7 @@ def held_waits(store: Store) -> dict[Lane, float]:
 
 def count(store: Store, state: State, lane: Lane, cap: int | None) -> int:
     """How many jobs of this lane are READY, or HELD. Expired jobs are included."""
-    jobs = f"SELECT 1 FROM jobs WHERE {_IN_STATE[state]} AND lane = :lane"
-    limit = "" if cap is None else f" LIMIT {int(cap)}"
-    return int(store.read(f"SELECT count(*) FROM ({jobs}{limit}) AS counted", {"lane": lane.encode()})[0][0])
+    return count_jobs(store, f"{_IN_STATE[state]} AND lane = :lane", cap, {"lane": lane.encode()})
 
 
 def expired(store: Store) -> dict[tuple[State, Lane], int]:

@@ -2,20 +2,21 @@
 
 import base64
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ...core.jobs import FINISHED, Job, State
 from ...core.lanes import Lane
 from ..base import Row, Store
 from . import matching
-from .jobs import JOB_COLUMNS, job_from_row, with_plain_json
+from .jobs import JOB_COLUMNS, count_jobs, job_from_row, jobs_by_id
 from .matching import Filter as Filter
-from .sql import batches, in_state, placeholders
+from .sql import batches, in_state
 
 SCAN_LIMIT = 20_000  # jobs that one page looks through for a filter that no index serves
 _ROWS_TO_CHECK = 500  # that one page reads at least, if Python may refuse some of them
 _CHECKED_AT_A_TIME = 32
+_ANY_LENGTH = 2**31
 
 # In the order in which jobs move, so that a pass over several states does not miss one that moves meanwhile.
 _UNFINISHED = (State.PENDING, State.BLOCKED, State.SCHEDULED, State.HELD, State.READY, State.RUNNING)
@@ -84,7 +85,7 @@ def scan(store: Store, wanted: Filter, limit: int, cursor: str | None = None, bu
 def _checked(store: Store, wanted: Filter, rows: list[Row], width: int) -> Iterator[tuple[Position, Job]]:
     for batch in batches(rows, _CHECKED_AT_A_TIME):
         jobs = [job_from_row(row[width:]) for row in batch]
-        with_arguments = by_id(store, [job.id for job in jobs]) if wanted.reads_arguments else {}
+        with_arguments = jobs_by_id(store, [job.id for job in jobs], _ANY_LENGTH) if wanted.reads_arguments else {}
         for row, job in zip(batch, jobs, strict=True):
             if not wanted.needs_check or matching.check(wanted, with_arguments.get(job.id, job)):
                 yield row[:width], job
@@ -164,21 +165,7 @@ def _from_cursor(ranges: Iterator[_Range], name: str, position: Position) -> Ite
 
 
 def count(store: Store, state: State, cap: int | None = None) -> int:
-    jobs = f"SELECT 1 FROM jobs WHERE {in_state(state)}" + ("" if cap is None else f" LIMIT {int(cap)}")
-    return int(store.read(f"SELECT count(*) FROM ({jobs}) AS counted")[0][0])
-
-
-def by_id(store: Store, ids: Sequence[str], longest_payload: int = 2**31) -> dict[str, Job]:
-    """Jobs as a list has them, and with their payloads unless those are longer than this."""
-    found = {}
-    for marks, params in map(placeholders, batches(ids)):
-        for *row, payload in store.read(
-            f"""SELECT {JOB_COLUMNS}, CASE WHEN octet_length(arguments) <= :longest THEN arguments END
-                FROM jobs_with_payload WHERE id IN ({marks})""",
-            {**params, "longest": longest_payload},
-        ):
-            found[row[0]] = with_plain_json(job_from_row(row)._replace(payload=payload))
-    return found
+    return count_jobs(store, in_state(state), cap)
 
 
 def ready_lanes(store: Store) -> list[Lane]:

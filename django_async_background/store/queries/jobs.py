@@ -1,4 +1,4 @@
-"""Reading jobs by id."""
+"""Reading jobs by id, and counting them."""
 
 import json
 import re
@@ -6,15 +6,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from ...core.jobs import Attempt, AwaitedStep, Ending, Job, Progress, State
+from ...core.jobs import Attempt, AwaitedStep, Ending, Job, NewJob, Progress, State
 from ...core.lanes import Lane
 from ...core.metadata import read_metadata
 from ...core.payload import decode, plain_json
-from ..base import Store
+from ..base import Params, Store
 from .sql import batches, placeholders
 
 JOB_COLUMNS = """id, task, state, lane, priority, spec, enqueued, run_after, due, started, finished, worker, attempts,
     cancelling, gate, exception, error, progress, cancel_requested, waits_for, expires"""
+# The job with this id, or the job that it was folded into.
+SEQ_OF_ID = "coalesce((SELECT seq FROM jobs WHERE id = :id), (SELECT job FROM aliases WHERE id = :id))"
 
 _IN_OWN_ROW = (State.RUNNING, State.SUCCEEDED)  # the states whose attempt has no row in `attempts`
 _PAYLOADS_AT_A_TIME = 32
@@ -49,9 +51,7 @@ def get_stored_job(store: Store, job_id: str) -> Job | None:
     if not is_job_id(job_id):
         return None
     rows = store.read(
-        f"""SELECT seq, {JOB_COLUMNS}, arguments, result FROM jobs_with_payload
-            WHERE seq = coalesce((SELECT seq FROM jobs WHERE id = :id), (SELECT job FROM aliases WHERE id = :id))""",
-        {"id": job_id},
+        f"SELECT seq, {JOB_COLUMNS}, arguments, result FROM jobs_with_payload WHERE seq = {SEQ_OF_ID}", {"id": job_id}
     )
     if not rows:
         return None
@@ -64,6 +64,23 @@ def get_stored_job(store: Store, job_id: str) -> Job | None:
         ending = Ending.SUCCEEDED if job.finished else None
         history += (Attempt(job.worker, job.started, job.finished, ending, number=job.attempt_count),)
     return job._replace(attempts=history) if history else job
+
+
+def jobs_by_id(store: Store, ids: Sequence[str], longest_payload: int = 0) -> dict[str, Job]:
+    """Those of the jobs that the queue has, as a list has them. Each has its payload unless that is longer."""
+    column = "CASE WHEN octet_length(arguments) <= :longest THEN arguments END" if longest_payload else "NULL"
+    found = {}
+    for marks, params in map(placeholders, batches(ids)):
+        query = f"SELECT {JOB_COLUMNS}, {column} FROM jobs_with_payload WHERE id IN ({marks})"
+        for row in store.read(query, {**params, "longest": longest_payload}):
+            found[row[0]] = with_plain_json(job_from_row(row))
+    return found
+
+
+def count_jobs(store: Store, where: str, cap: int | None, params: Params | None = None) -> int:
+    """How many jobs meet the condition, counted no further than `cap`."""
+    jobs = f"SELECT 1 FROM jobs WHERE {where}" + ("" if cap is None else f" LIMIT {int(cap)}")
+    return int(store.read(f"SELECT count(*) FROM ({jobs}) AS counted", params)[0][0])
 
 
 def job_from_row(row: Sequence[Any]) -> Job:
@@ -117,6 +134,12 @@ def known_ids(store: Store, ids: Sequence[str]) -> set[str]:
     marks, params = placeholders(ids)
     query = f"SELECT id FROM jobs WHERE id IN ({marks}) UNION ALL SELECT id FROM aliases WHERE id IN ({marks})"
     return {job_id for (job_id,) in store.read(query, params)}
+
+
+def folds_of(store: Store, jobs: Sequence[NewJob]) -> dict[str, str]:
+    """Like `surviving_ids`, for jobs that have just been added. This reads nothing unless one of them could fold."""
+    foldable = [job.id for job in jobs if job.constraints and job.constraints.fold_key]
+    return surviving_ids(store, foldable) if foldable else {}
 
 
 def surviving_ids(store: Store, ids: Sequence[str]) -> dict[str, str]:

@@ -111,16 +111,6 @@ def runs(store: Store, name: str, limit: int, before: str | None = None) -> list
     return [job_from_row(row) for row in rows]
 
 
-def jobs_by_id(store: Store, ids: Sequence[str]) -> dict[str, Job]:
-    """Those of the jobs that the queue still has, without their arguments."""
-    found = {}
-    for batch in batches(ids):
-        marks, params = placeholders(batch)
-        rows = store.read(f"SELECT {JOB_COLUMNS} FROM jobs WHERE id IN ({marks})", params)
-        found.update({job.id: job for job in map(job_from_row, rows)})
-    return found
-
-
 def move_run(store: Store, job_id: str, lane: Lane) -> bool:
     """Put a waiting job in another lane. As a scheduled job, it is admitted under its limits again."""
     return _change(

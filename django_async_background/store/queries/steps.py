@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ...core.jobs import ClaimedJob, Ending, State
 from ..base import Store
+from .jobs import SEQ_OF_ID
 
 # Neither a key nor a value has these control characters.
 _FIELD, _RECORD = "\x1f", "\x1e"
@@ -99,9 +100,8 @@ def next_message(store: Store, job: ClaimedJob, name: str) -> tuple[str, str] | 
 def recipient(store: Store, job_id: str) -> tuple[State, str, int] | None:
     """The job's state and lane, and how many messages it has not received."""
     rows = store.read(
-        """SELECT state, lane, (SELECT count(*) FROM messages WHERE recipient = jobs.id AND payload IS NOT NULL)
-           FROM jobs
-           WHERE seq = coalesce((SELECT seq FROM jobs WHERE id = :id), (SELECT job FROM aliases WHERE id = :id))""",
+        f"""SELECT state, lane, (SELECT count(*) FROM messages WHERE recipient = jobs.id AND payload IS NOT NULL)
+            FROM jobs WHERE seq = {SEQ_OF_ID}""",
         {"id": job_id},
     )
     return next(((State(state), lane, unread) for state, lane, unread in rows), None)

@@ -1,8 +1,9 @@
 """Jobs that need someone to act, or a worker to recover them. Each read is bounded."""
 
 from ..base import Store
+from .claims import running_sessions
+from .jobs import count_jobs
 from .pending import COMMIT_UNKNOWN
-from .workers import running_sessions
 
 COUNT_CAP = 1000
 
@@ -24,12 +25,12 @@ def tasks_without_code(store: Store, limit: int) -> dict[str, str]:
 
 def jobs_without_code(store: Store, task: str) -> int:
     """How many such jobs this task has, counted no further than COUNT_CAP."""
-    return _count(store, f"{_LACKS_CODE} AND task = :task", task=task)
+    return count_jobs(store, f"{_LACKS_CODE} AND task = :task", COUNT_CAP, {"task": task})
 
 
 def commit_unknown(store: Store) -> int:
     """How many jobs have failed with CommitUnknown, counted no further than COUNT_CAP."""
-    return _count(store, "exception = :exception AND state || '' = 'failed'", exception=COMMIT_UNKNOWN)
+    return count_jobs(store, "exception = :class AND state || '' = 'failed'", COUNT_CAP, {"class": COMMIT_UNKNOWN})
 
 
 def dead_sessions(store: Store) -> list[tuple[int, int]]:
@@ -37,8 +38,3 @@ def dead_sessions(store: Store) -> list[tuple[int, int]]:
     dead = [each for each in running_sessions(store) if not store.is_session_alive(*each)]
     # A session may have finished its jobs, and ended, between the two reads.
     return sorted(set(dead).intersection(running_sessions(store))) if dead else []
-
-
-def _count(store: Store, condition: str, **params: str) -> int:
-    jobs = f"SELECT 1 FROM jobs WHERE {condition} LIMIT {COUNT_CAP}"
-    return int(store.read(f"SELECT count(*) FROM ({jobs}) AS counted", params)[0][0])

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 import pytest
 
 from django_async_background.exceptions import QueueError, SessionLost
-from django_async_background.store.queries import workers
+from django_async_background.store.queries import claims
 from django_async_background.worker.recovery import recover
 from tests.harness import PATIENCE, wait_until
 from tests.store.driver import ids, new_job, succeeded, worker_info
@@ -212,7 +212,7 @@ def test_an_idle_worker_writes_nothing(queue, other_client):
         assert queue.complete_and_claim(threads=8, coroutines=8).jobs == []
         queue.session().maintain()
         assert [queue.store.is_alive(number) for number in (2, 3)] == [True, False]
-        assert workers.running_sessions(queue.store) == []
+        assert claims.running_sessions(queue.store) == []
 
 
 def test_a_connection_that_is_borrowed_while_the_token_changes_does_not_keep_the_old_lock(

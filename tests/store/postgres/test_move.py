@@ -5,7 +5,7 @@ import pytest
 from django_async_background import control
 from django_async_background.exceptions import QueueError
 from django_async_background.store.base import Tick
-from django_async_background.store.queries import actions, schedules, stats, transfer
+from django_async_background.store.queries import pauses, schedules, stats, transfer
 from django_async_background.store.sqlite import SqliteStore
 from tests.store.driver import HOUR, Driver, failed, ids, new_job, retried
 from tests.store.postgres.conftest import use_database
@@ -38,7 +38,7 @@ def fill(queue):
     jobs["child"] = queue.add(after=(jobs["parent"],))
     jobs["debounced"], jobs["folded"] = queue.add(1, **DEBOUNCED), queue.add(2, **DEBOUNCED)
     jobs["paused"] = queue.add(queue="mail")
-    actions.pause(queue.store, "mail")
+    pauses.pause(queue.store, "mail")
     schedules.define(queue.store, "nightly", "{}")
     queue.store.fire([Tick("nightly", 1, 100.0, tick := new_job())])
     queue.leave(1)
@@ -48,7 +48,7 @@ def fill(queue):
 def contents(queue, jobs):
     store = queue.store
     totals = sorted(stats.totals(store, ("worker", "task")))
-    return [*map(queue.get, jobs.values())], schedules.states(store), actions.paused_queues(store), totals
+    return [*map(queue.get, jobs.values())], schedules.states(store), pauses.paused_queues(store), totals
 
 
 def test_everything_arrives_and_goes_on_working(queues):

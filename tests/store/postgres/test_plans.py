@@ -5,7 +5,7 @@ import json
 import pytest
 
 from django_async_background.core.jobs import Ending, Outcome, State
-from django_async_background.store.queries import actions, browse, pruning, steps, workers
+from django_async_background.store.queries import actions, browse, claims, pruning, steps
 from tests.harness import wait_until
 from tests.store.driver import HOUR, new_job, retried, succeeded
 from tests.store.health_reads import health_reads
@@ -68,8 +68,8 @@ def exercise(queue):
     actions.retry(queue.store, [later])
     actions.delete(queue.store, [later])
     queue.get(parent)
-    workers.running_jobs(queue.store, 1)
-    workers.running_sessions(queue.store)
+    claims.running_jobs(queue.store, 1)
+    claims.running_sessions(queue.store)
     for read in health_reads(queue.store, "full").values():
         read()
     for state in ("pending", "ready", "held", "succeeded"):

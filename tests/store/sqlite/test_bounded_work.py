@@ -6,7 +6,8 @@ from functools import partial
 import pytest
 
 from django_async_background.core.jobs import FINISHED, Ending, Outcome, State
-from django_async_background.store.queries import action_plans, actions, browse, edges, expiry, names, pruning
+from django_async_background.store.queries import action_plans, actions, browse, edges, expiry, names, pauses, pruning
+from django_async_background.store.queries.jobs import jobs_by_id
 from django_async_background.store.queries.steps import Step, await_jobs, finished_values, save
 from django_async_background.store.sqlite import SqliteStore
 from tests.store.driver import HOUR, Driver, new_job, succeeded
@@ -41,7 +42,7 @@ def fill(queue, count, crowd):
             WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < {count})
             SELECT {", ".join(columns.values())} FROM numbers"""
     )
-    actions.pause(queue.store, "paused")
+    pauses.pause(queue.store, "paused")
     expiry.mark_live_ranges(queue.store, HOUR)
     queue.add(gate="crowd", max_running=1)
     queue.claim(1)
@@ -78,7 +79,7 @@ def operations(queue, count, state):
         for name, cursor in (("first", None), ("deep", deep)):
             yield f"{name} page by {where}", lambda at=cursor, wanted=wanted: browse.page(store, wanted, 3, at)
     yield "names", lambda: (names.tasks(store), names.exceptions(store))
-    yield "rows of a list", lambda: browse.by_id(store, [middle])
+    yield "rows of a list", lambda: jobs_by_id(store, [middle], 5000)
     yield "relatives", lambda: [*edges.waiting_dependents(store, [middle]), *edges.failed_parents(store, [middle])]
     action_plans.create(store, 1, "")
     plan, condition = action_plans.read(store, 1), actions.can_change("cancel", [state], even_unknown=False)
