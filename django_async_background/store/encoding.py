@@ -7,7 +7,7 @@ from ..compat.json_encoder import compact_encoder
 from ..core.jobs import ClaimedJob, Ending, NewJob, Outcome, State
 from ..core.outcomes import summary
 from ..masking import masker_for
-from .base import Store
+from .base import Store, Tick
 from .queries import stats
 from .queries.jobs import read_attempts, read_payloads
 
@@ -30,6 +30,14 @@ class Report(NamedTuple):
 
 def new_job_row(job: NewJob) -> tuple[Any, ...]:
     return (*job[:7], _constraints_json(job)) if job.constraints else job
+
+
+def jobs_json(jobs: Sequence[NewJob]) -> str:
+    return to_json([new_job_row(job) for job in jobs])
+
+
+def ticks_json(ticks: Sequence[Tick]) -> str:
+    return to_json([(*tick[:3], tick.job and new_job_row(tick.job)) for tick in ticks])
 
 
 def handler_row(job: NewJob, metadata: str) -> str:

@@ -82,7 +82,7 @@ class PostgresStore(Store):
             woken = notifier.channels_of_lanes(self.names, frozenset([job.lane for job in jobs]))
             self.pool.run("CALL add_plain_jobs($1, $2, $3)", encoding.to_json(jobs), woken, self._flush)
             return {}
-        rows = encoding.to_json([encoding.new_job_row(job) for job in jobs])
+        rows = encoding.jobs_json(jobs)
         [(surviving_ids,)] = self.pool.run("CALL add_jobs($1, $2, NULL)", rows, self._flush)
         return {
             job.id: surviving_id
@@ -91,7 +91,7 @@ class PostgresStore(Store):
         }
 
     def stage(self, batch: PendingBatch, jobs: Sequence[NewJob], *, is_first: bool, lock_timeout: float) -> None:
-        rows = encoding.to_json([encoding.new_job_row(job) for job in jobs])
+        rows = encoding.jobs_json(jobs)
         durable = self._fsync and batch.must_be_durable
 
         def write(connection: Connection) -> None:
@@ -120,9 +120,8 @@ class PostgresStore(Store):
         self.pool.change_token()
 
     def fire(self, ticks: Sequence[Tick]) -> None:
-        rows = [(*tick[:3], tick.job and encoding.new_job_row(tick.job)) for tick in ticks]
         # The scheduler outlives a crash of the server, and would not offer a forgotten tick again.
-        self.pool.run("CALL fire($1, $2)", encoding.to_json(rows), self._flush)
+        self.pool.run("CALL fire($1, $2)", encoding.ticks_json(ticks), self._flush)
 
     def complete(self, outcomes: Sequence[Outcome] = ()) -> bool:
         if not self.pool.use(lambda connection: connection.is_pooled):

@@ -12,7 +12,7 @@ from ...core.jobs import NewJob, Outcome
 from ...exceptions import QueueError
 from .. import encoding
 from ..base import Params, PendingBatch, Row, Store, Tick, Transaction, Vitals, WorkerInfo, WorkerSession
-from ..queries.jobs import surviving_ids
+from ..queries.jobs import folds_of
 from . import files, session, session_locks
 from .connection import Connection, explain
 from .notifier import Notifier
@@ -52,8 +52,7 @@ class SqliteStore(Store):
             self.pool.use(self._add, _ADD_PLAIN_JOB, job[:7], (job.lane,), self._fsync)
             return {}
         self.pool.use(self._add, *self._insertion(jobs), {job.lane for job in jobs}, self._fsync)
-        foldable = [job.id for job in jobs if job.constraints and job.constraints.fold_key]
-        return surviving_ids(self, foldable) if foldable else {}
+        return folds_of(self, jobs)
 
     def _insertion(self, jobs: Sequence[NewJob]) -> tuple[str, tuple[Any, ...]]:
         """Plain jobs go straight into the table. The rest need the `add_job` procedure."""
@@ -61,7 +60,7 @@ class SqliteStore(Store):
         if len(jobs) == 1:
             return _ADD_JOB, (*encoding.new_job_row(first), self.clock())
         if not all(map(_is_plain, jobs)):
-            return _ADD_JOBS, (encoding.to_json([encoding.new_job_row(job) for job in jobs]), self.clock())
+            return _ADD_JOBS, (encoding.jobs_json(jobs), self.clock())
         shared = first[1:5], first.enqueued
         if all((job[1:5], job.enqueued) == shared for job in jobs):
             return _ADD_ALIKE_JOBS, (
@@ -79,7 +78,7 @@ class SqliteStore(Store):
         connection.trim_wal()
 
     def stage(self, batch: PendingBatch, jobs: Sequence[NewJob], *, is_first: bool, lock_timeout: float) -> None:
-        rows = encoding.to_json([encoding.new_job_row(job) for job in jobs])
+        rows = encoding.jobs_json(jobs)
         durable = self._fsync and batch.must_be_durable
         self.pool.use(self._stage, (*batch, is_first, rows, self.clock()), lock_timeout, durable)
 
@@ -112,11 +111,10 @@ class SqliteStore(Store):
         self._owners.abandon()
 
     def fire(self, ticks: Sequence[Tick]) -> None:
-        rows = [(*tick[:3], tick.job and encoding.new_job_row(tick.job)) for tick in ticks]
         lanes = {tick.job.lane for tick in ticks if tick.job}
         # The scheduler repeats a tick that a power cut undoes, but nothing would repeat a run on request.
         durable = self._fsync and any(tick.number is None for tick in ticks)
-        self.pool.use(self._add, _FIRE, (encoding.to_json(rows), self.clock()), lanes, durable)
+        self.pool.use(self._add, _FIRE, (encoding.ticks_json(ticks), self.clock()), lanes, durable)
 
     def complete(self, outcomes: Sequence[Outcome] = ()) -> bool:
         params = (self.clock(), 0, *encoding.report(outcomes), 0, 0, 0, None, None)
