@@ -117,10 +117,7 @@ class Plan:
         if self.policy.unique_key:
             key = self.signature.render_key(self.policy.unique_key, args, kwargs)
         else:
-            try:
-                arguments = self.signature.by_name(args, kwargs)
-            except TypeError:  # A decorator uses up some arguments, so the function has no names for them.
-                arguments = {"*": args, "**": kwargs}
+            arguments = self.signature.for_keys(args, kwargs)
             typed = {
                 name: text
                 for name, value in arguments.items()

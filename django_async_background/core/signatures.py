@@ -107,6 +107,16 @@ class Signature:
                 arguments |= {f"**{key}" if key in arguments else key: value for key, value in extra.items()}
         return arguments
 
+    def for_keys(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+        """Like `by_name`, and with the arguments that a decorator uses up, which have no parameter."""
+        try:
+            return self.by_name(args, kwargs)
+        except TypeError:
+            known = {name: value for name, value in kwargs.items() if name in self._named.parameters}
+        if len(known) == len(kwargs):  # It uses up a positional argument, so no name can be trusted.
+            return {"*": args, **kwargs}
+        return {**kwargs, **self.for_keys(args, known)}
+
     def is_default(self, name: str, value: object) -> bool:
         """Whether the value is the parameter's default, or would arrive as the same value."""
         default = self._defaults.get(name)
@@ -121,7 +131,7 @@ class Signature:
         if callable(key):
             return str(_printable(key(*args, **kwargs)))
         try:
-            arguments = self.by_name(args, kwargs)
+            arguments = self.for_keys(args, kwargs)
             if JSON_TYPES.issuperset(map(type, arguments.values())) and "[" not in key:
                 return key.format_map(arguments)
             return _KeyFormatter().vformat(key, (), arguments)

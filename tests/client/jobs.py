@@ -29,8 +29,8 @@ def relay(target, /, *args, **kwargs):
 
 def takes_a_tenant(function):
     @wraps(function)
-    def wrapper(*args, tenant, **kwargs):
-        return function(*args, **kwargs)
+    def wrapper(model, tenant):
+        return function(model)
 
     return wrapper
 

@@ -308,9 +308,13 @@ def test_a_keyword_with_a_parameters_name_hides_no_argument_from_unique(name):
     assert (len(set(ids)), ids[0]) == (3, ids[-1])
 
 
-def test_unique_counts_the_arguments_that_a_decorator_uses_up():
-    ids = [jobs.reindex.enqueue("order", tenant=tenant).id for tenant in ("north", "south", "north")]
-    assert ids[0] == ids[2] != ids[1]
+def test_keys_work_with_the_arguments_that_a_decorator_uses_up():
+    calls = [(("order",), {"tenant": "north"}), (("order",), {"tenant": "south"})]
+    calls += [(("order", "north"), {}), (("order", "south"), {})]
+    ids = [jobs.reindex.enqueue(*args, **kwargs).id for args, kwargs in calls * 2]
+    assert (len(set(ids)), ids[:4]) == (4, ids[4:])
+    limited = jobs.reindex.using(max_running=1, key="{model}").enqueue("invoice", tenant="north")
+    assert control.job(limited.id).gate.endswith(":invoice")
 
 
 def test_a_debounced_burst_runs_once_with_the_last_arguments():
