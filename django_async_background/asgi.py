@@ -81,9 +81,9 @@ class _Embedded:
     async def stop(self) -> None:
         self._begin_stopping()
         if self._worker and self.task:
-            from .worker.shutdown import LAST_WAIT
+            from .worker.shutdown import longest_stop
 
-            await asyncio.wait([self.task], timeout=get_settings().grace + LAST_WAIT + 0.25)
+            await asyncio.wait([self.task], timeout=longest_stop())
         if self.task:
             self.task.cancel()
 

@@ -27,7 +27,8 @@ from .registry.registry import (
 )
 from .store.selection import NEEDS_DRIVER, postgres_drivers
 from .supervisor.import_check import find_import_errors
-from .worker.loading import fatal_imports, guarding_imports
+from .worker.import_guard import guarding_imports
+from .worker.loading import fatal_imports
 
 
 @checks.register("background")

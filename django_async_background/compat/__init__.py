@@ -1,4 +1,4 @@
 """Every use of another library's internals.
 
-Each module has a file in tests/compat/, whose tests fail when one of its internals changes.
+Tests fail when one of these internals changes. They are in tests/compat/, unless they need a worker or a server.
 """

@@ -1,7 +1,7 @@
 """The state inside Django's database connection wrappers."""
 
+import logging
 import threading
-from logging import Logger
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,7 +12,7 @@ from .event_loop import running_loop
 from .job_connections import job_on, thread_storage, visible_job
 from .pool_source import note_used
 
-_VENDORS_WITH_POOLS = ("postgresql", "oracle")
+logger = logging.getLogger(__name__)
 
 _by_thread: WeakKeyDictionary[threading.Thread, dict[str, BaseDatabaseWrapper]] = WeakKeyDictionary()
 
@@ -45,14 +45,20 @@ def own_connections() -> list[BaseDatabaseWrapper]:
     return list(connections.all(initialized_only=True)) if running_loop() else _wrappers_in(thread_storage(connections))
 
 
-def reset_connection(connection: BaseDatabaseWrapper, logger: Logger) -> None:
-    """Do what Django does between requests, and roll back a transaction that a job left open."""
+def reset_connections() -> None:
+    """Reset every connection that one of the worker's own threads has opened. Call this on that thread."""
+    for connection in connections_of(threading.current_thread()):
+        reset_connection(connection)
+
+
+def reset_connection(connection: BaseDatabaseWrapper) -> None:
+    """Do what Django does between requests, and roll back a transaction that a signal's receiver left open."""
     connection.queries_log.clear()
     if connection.connection is None:
         return
     try:
         if connection.in_atomic_block:
-            logger.error("A job left a transaction open on %r. It has been rolled back.", connection.alias)
+            logger.error("A transaction was left open on %r. It has been rolled back.", connection.alias)
             connection.in_atomic_block = False
             connection.atomic_blocks.clear()
             connection.rollback()
@@ -61,7 +67,7 @@ def reset_connection(connection: BaseDatabaseWrapper, logger: Logger) -> None:
     except Exception:
         logger.exception("Could not close the connection to %r.", connection.alias)
         connection.connection = None
-    # A kept connection may be idle for hours, so the next job checks it before its first query.
+    # A kept connection may be idle for hours, so Django must check it before its next query.
     connection.health_check_enabled = True
 
 
@@ -70,6 +76,5 @@ def close_connections_and_pools() -> None:
     connections.close_all()
     connection: Any
     for connection in connections.all(initialized_only=True):
-        # A third-party backend may have a pool too.
-        if connection.vendor in _VENDORS_WITH_POOLS or hasattr(connection, "close_pool"):
+        if hasattr(connection, "close_pool"):  # Only some backends have pools.
             connection.close_pool()

@@ -118,8 +118,8 @@ def read_workers_config(given: object, environ: Mapping[str, str], problems: lis
     count = variable("WORKERS", parse_choice)
     environment = {
         "queues": variable("QUEUES", parse_queue_list),
-        "threads": variable("THREADS", parse_slots),
-        "coroutines": variable("COROUTINES", parse_slots),
+        "threads": variable("THREADS", parse_positive_int),
+        "coroutines": variable("COROUTINES", parse_positive_int),
     }
     return WorkersConfig(
         numbers=_first(count) if isinstance(count, int) else tuple(sorted(configured)) or (1,),
@@ -132,14 +132,14 @@ def read_workers_config(given: object, environ: Mapping[str, str], problems: lis
     )
 
 
-def parse_slots(value: object) -> int:
+def parse_positive_int(value: object) -> int:
     """Return a positive whole number, given as a number or as text."""
     return parse_count(int(value) if isinstance(value, str) and value.strip().isdecimal() else value)
 
 
 def parse_number(value: object) -> int:
     """Return a worker's number, given as a number or as text."""
-    if (number := parse_slots(value)) > MAX_WORKER_NUMBER:
+    if (number := parse_positive_int(value)) > MAX_WORKER_NUMBER:
         raise ValueError(f"must be at most {MAX_WORKER_NUMBER}, not {value!r}.")
     return number
 
@@ -198,11 +198,11 @@ def _known_items(options: object) -> Iterable[tuple[str, object]]:
 
 _PARSERS: dict[str, Callable[[object], object]] = {
     "queues": _queues,
-    "threads": parse_slots,
-    "coroutines": parse_slots,
-    "connections": parse_slots,
+    "threads": parse_positive_int,
+    "coroutines": parse_positive_int,
+    "connections": parse_positive_int,
     "schedules": parse_flag,
-    "max_jobs": parse_slots,
+    "max_jobs": parse_positive_int,
     "max_memory": parse_size,
-    "child_max_jobs": parse_slots,
+    "child_max_jobs": parse_positive_int,
 }

@@ -12,8 +12,7 @@ from ..core import errors
 from ..core.current_job import CurrentJob, current_run
 from ..masking import masker_for
 from .failures import is_failure
-
-SYSTEM = "django_async_background"
+from .names import MESSAGING_SYSTEM
 
 
 class OpenTelemetryMiddleware:
@@ -22,7 +21,7 @@ class OpenTelemetryMiddleware:
     may_block = False
 
     def __init__(self) -> None:
-        self._tracer = trace.get_tracer(SYSTEM)  # This follows a provider that is set later.
+        self._tracer = trace.get_tracer(MESSAGING_SYSTEM)  # This follows a provider that is set later.
 
     def on_enqueue(self, job: OutgoingJob) -> None:
         carrier: dict[str, str] = {}
@@ -56,7 +55,7 @@ class OpenTelemetryMiddleware:
 
 def _attributes(job: OutgoingJob | CurrentJob, operation: str) -> dict[str, str]:
     return {
-        "messaging.system": SYSTEM,
+        "messaging.system": MESSAGING_SYSTEM,
         "messaging.operation.name": operation,
         "messaging.operation.type": operation,
         "messaging.destination.name": job.queue_name,

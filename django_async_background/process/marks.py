@@ -10,7 +10,6 @@ A guardian runs this file as a script, so it imports nothing from the package.
 import logging
 import os
 import resource
-import signal
 import sys
 import time
 import zlib
@@ -85,10 +84,15 @@ def kill(matches: Callable[[Mark], bool]) -> None:
             logger.warning("Processes that a job started have not ended: %s", sorted(each.pid for each in found))
             break
         killed = _with_descendants(found)
-        for process in killed:
-            with suppress(psutil.Error):
-                process.send_signal(signal.SIGKILL)
+        kill_all(killed)
         time.sleep(0.005)
+
+
+def kill_all(processes: Collection[psutil.Process]) -> None:
+    """Kill these processes, and do not wait."""
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()
 
 
 def kill_started_by(owners: Collection[int]) -> None:

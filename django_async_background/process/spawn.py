@@ -14,6 +14,8 @@ from contextlib import suppress
 from io import FileIO
 from typing import IO, Any, NamedTuple, NoReturn
 
+import psutil
+
 from ..compat.connections import close_connections_and_pools
 from ..compat.exit_handlers import flush_log_handlers, forget_exit_handlers
 from ..compat.settings import settings_module
@@ -51,6 +53,12 @@ class Process:
         with suppress(ProcessLookupError, PermissionError):  # macOS refuses if all are zombies.
             os.killpg(self.pid, signal.SIGKILL)
 
+    def descendants(self) -> list[psutil.Process]:
+        """Every descendant, including those that have left the process group."""
+        with suppress(psutil.Error):
+            return psutil.Process(self.pid).children(recursive=True)
+        return []
+
     def has_ended(self) -> bool:
         """Whether `reap` would return at once. Only the parent may call this, and only on Linux."""
         return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
@@ -86,12 +94,17 @@ def can_fork() -> bool:
     return sys.platform == "linux" and threading.active_count() == 1
 
 
+def close_and_flush() -> None:
+    """Close the database connections and write out the buffers, which a fork would share and an exec would lose."""
+    close_connections_and_pools()
+    flush_log_handlers()
+    flush_output()
+
+
 def fork(role: Role, main: Callable[[Role], NoReturn]) -> Process:
     """Run `main(role)` in a forked process."""
-    close_connections_and_pools()
+    close_and_flush()
     gc.freeze()  # Otherwise the collector would write to the shared memory pages, and so copy them.
-    flush_log_handlers()  # Otherwise both processes would write the buffered records.
-    flush_output()
     with default_signals_in_forks(*STOP_SIGNALS, signal.SIGCHLD):
         pid = os.fork()
     if pid == 0:

@@ -1,39 +1,27 @@
 """The first code that a new worker, child, fork server or trial runs."""
 
-import asyncio
 import logging
 import os
 import signal
-import socket
 from collections.abc import Sequence
 from functools import partial
 from typing import NoReturn
 
-from django.core.exceptions import ImproperlyConfigured
-from setproctitle import setproctitle
-
-from ..config.settings import get_settings
-from ..exceptions import QueueError
 from ..process import spawn
-from ..process.descriptors import private
-from ..process.exits import exit_after_time_limit, exit_cleanly, exit_now
-from ..process.fork_signals import default_signals_in_forks
+from ..process.exits import exit_cleanly
 from ..process.spawn import Process, Role
-from ..store.selection import get_store
-from ..worker import console, logs
-from ..worker.host import Host, Identity
+from ..worker import console
 from ..worker.runners.child_main import ChildLoop
 from ..worker.shutdown import Exit
-from ..worker.worker import Worker
-from . import channel, fork_server, trial
-from .preload import broken, preload, preload_for_forks
+from . import fork_server, trial, worker_main
+from .preload import preload_for_forks
 
 logger = logging.getLogger(__name__)
 
 
 def main(role: Role) -> NoReturn:
     """Run this process in its role, and then exit."""
-    code = Exit.FAILED
+    code = Exit.STOPPED
     try:
         # Only the supervisor acts on SIGHUP, but a user may send it to every process. A handler is
         # used because the programs that jobs start would inherit SIG_IGN.
@@ -45,21 +33,19 @@ def main(role: Role) -> NoReturn:
             # What a module prints must not end up in the output of a command such as `dumpdata`.
             os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         console.show(role.details.get("verbosity", 1))
+        launch_here = partial(launch, command=role.details.get("command"))
         if role.kind == "child":
             # The variable keeps the child's channel open, since the worker takes its end as the exit.
             child = ChildLoop(role)
             child.serve()
-            code = Exit.STOPPED
         elif role.kind == fork_server.ROLE:
-            has_tasks = preload_for_forks(partial(launch, command=role.details["command"]))
-            fork_server.serve(role, main, has_tasks=has_tasks)
-            code = Exit.STOPPED
+            fork_server.serve(role, main, has_tasks=preload_for_forks(launch_here))
         elif role.kind == trial.ROLE:
-            trial.serve(role, partial(launch, command=role.details["command"]))
-            code = Exit.STOPPED
+            trial.serve(role, launch_here)
         else:
-            code = _run_worker(role)
+            code = worker_main.serve(role, launch_here)
     except BaseException:
+        code = Exit.FAILED
         logger.exception("The %s process has failed.", role.kind)
     finally:
         exit_cleanly(code)
@@ -68,82 +54,3 @@ def main(role: Role) -> NoReturn:
 def launch(role: Role, command: Sequence[str] | None) -> Process:
     """Start a process from this one: by a fork if that is safe, or else as a new interpreter."""
     return spawn.fork(role, main) if spawn.can_fork() else spawn.spawn(role, command)
-
-
-def exit_with_running_jobs(reason: Exit, code: int) -> NoReturn:
-    """End a worker's process, because nothing else can stop its jobs."""
-    if reason is Exit.FAILED:
-        exit_after_time_limit(code)  # A job may hold the lock of a log handler.
-        exit_now(code)  # The session may be lost, and another worker may be about to run the jobs.
-    exit_cleanly(code, jobs_are_running=True)
-
-
-def _run_worker(role: Role) -> Exit:
-    details = role.details
-    supervisor = private(socket.socket(fileno=role.descriptors[1]))
-
-    def say(text: str) -> None:
-        if details["verbosity"]:
-            # One write, so that the lines of several workers do not mix.
-            print(f"{text}\n", end="", flush=True)
-
-    def started(identity: Identity | None) -> None:
-        setproctitle(f"runbackground: worker {identity.number if identity else 'on standby'}")
-        channel.send(supervisor, channel.STARTED, identity)
-
-    def finishing() -> None:
-        setproctitle(f"runbackground: worker {logs.worker_number()} finishing")
-        channel.send(supervisor, channel.FINISHING)
-
-    host = Host(
-        say=say,
-        launch=lambda child: channel.send(supervisor, channel.CHILD, child.details, child.descriptors),
-        replaceable=True,
-        owns_process=True,
-        started=started,
-        finishing=finishing,
-        heartbeat=lambda: channel.send_heartbeat(supervisor),
-        ended=exit_after_time_limit,  # The main thread exits sooner, unless the loop is blocked.
-        ended_with_running_jobs=lambda reason: exit_with_running_jobs(reason, reason),
-    )
-    try:
-        workers_config = get_settings().workers.with_flags(**details["flags"])
-        numbers = workers_config.candidates(details["number"], burst=details["burst"])
-        if details["predecessor"]:
-            get_store().mark_dead(*details["predecessor"])
-        if not details.get(fork_server.PRELOADED):
-            preload(partial(launch, command=details["command"]))
-        for name in broken:
-            channel.send(supervisor, channel.BROKEN, name)
-        replaces = details["replaces"] and Identity(*details["replaces"])
-        worker = Worker(
-            workers_config, numbers, host, burst=details["burst"], starting=details["starting"], replaces=replaces
-        )
-        for number in spawn.STOP_SIGNALS:
-            # A second signal changes nothing, because systemd and the supervisor may each send one.
-            signal.signal(number, lambda *_: worker.stop())
-        # The loop is not closed, because closing would wait for whatever the jobs have left on it.
-        with default_signals_in_forks(signal.SIGHUP):
-            return asyncio.Runner().run(_run_supervised(worker, supervisor))
-    except (QueueError, ImproperlyConfigured) as error:
-        channel.send(supervisor, channel.FAILED, str(error))
-        return Exit.FAILED
-
-
-async def _run_supervised(worker: Worker, supervisor: socket.socket) -> Exit:
-    loop = asyncio.get_running_loop()
-
-    def finish() -> None:
-        loop.remove_reader(supervisor)
-        worker.finish()
-
-    loop.add_reader(supervisor, finish)  # The supervisor sends only `channel.FINISH`.
-    supervisor.setblocking(True)  # uvloop switches blocking off for what it watches.
-    # The kernel may deliver a signal to any thread, but Python runs handlers on the main thread.
-    # Once the loop has a handler for some signal, every signal wakes the main thread.
-    loop.add_signal_handler(signal.SIGWINCH, lambda: None)
-    try:
-        return await worker.run()
-    finally:
-        # A closing loop closes its wakeup socket first, and a signal would then be written to it.
-        loop.remove_signal_handler(signal.SIGWINCH)

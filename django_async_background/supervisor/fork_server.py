@@ -22,10 +22,9 @@ from typing import Any, NoReturn, Self
 
 from setproctitle import setproctitle
 
-from ..compat.connections import close_connections_and_pools
 from ..process import spawn
 from ..process.descriptors import private
-from ..process.exits import EXIT_TIME, flush_output
+from ..process.exits import EXIT_TIME
 from ..process.spawn import Process, Role
 from .handover import Handover, State, kept_pipe, kept_socket
 
@@ -124,8 +123,7 @@ def serve(role: Role, main: Main, *, has_tasks: bool) -> None:
     if not spawn.can_fork():
         return
     setproctitle("runbackground: fork server")
-    close_connections_and_pools()
-    flush_output()
+    spawn.close_and_flush()
     supervisor = private(socket.socket(fileno=role.descriptors[1]))
     supervisor.setblocking(True)  # A task's module may have set a default timeout.
     supervisor.send(_READY)

@@ -13,11 +13,8 @@ import socket
 from io import FileIO
 from typing import Any, Self
 
-from ..compat.connections import close_connections_and_pools
-from ..compat.exit_handlers import flush_log_handlers
 from ..process.descriptors import private
-from ..process.exits import flush_output
-from ..process.spawn import STOP_SIGNALS
+from ..process.spawn import STOP_SIGNALS, close_and_flush
 from .invocation import HANDOVER_VARIABLE, Invocation
 
 logger = logging.getLogger(__name__)
@@ -52,9 +49,7 @@ class Handover:
     def execute(self, invocation: Invocation, state: State) -> None:
         """Replace this program. If that is not possible, this logs the cause and returns."""
         environment = {**invocation.environment, HANDOVER_VARIABLE: json.dumps({**state, "folder": invocation.folder})}
-        close_connections_and_pools()
-        flush_log_handlers()
-        flush_output()
+        close_and_flush()
         try:
             os.chdir(invocation.folder)
             os.execve(invocation.command[0], invocation.command, environment)

@@ -24,7 +24,7 @@ def find_import_errors() -> dict[str, str]:
     return loading.load_task_modules(loading.fatal_imports, on_import=lambda name: None)
 
 
-def import_sound_modules() -> None:
+def import_safe_modules() -> None:
     """Import the `tasks` modules that a child has survived, and keep their output from stdout."""
     if loading.has_loaded_project():
         return

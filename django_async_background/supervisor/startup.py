@@ -16,7 +16,7 @@ from ..worker import console
 from ..worker.host import Host
 from ..worker.shutdown import Exit
 from ..worker.worker import Worker
-from . import entrypoint, handover
+from . import entrypoint, handover, worker_main
 from .invocation import Invocation
 from .preload import preload
 from .supervisor import Supervisor
@@ -63,7 +63,7 @@ def run_workers(
 
 
 def _exit_with_running_jobs(reason: Exit) -> None:
-    entrypoint.exit_with_running_jobs(reason, int(reason is Exit.FAILED))
+    worker_main.exit_with_running_jobs(reason, int(reason is Exit.FAILED))
 
 
 def _run_here(worker: Worker) -> None:

@@ -14,7 +14,7 @@ from ..config.settings import get_settings
 from ..process import marks, spawn
 from ..process.spawn import Process, Role
 from ..worker.host import Identity
-from ..worker.shutdown import LAST_WAIT
+from ..worker.shutdown import longest_stop
 from . import channel
 from .handover import Handover, State, kept_pipe, kept_socket
 from .launcher import Launcher
@@ -51,7 +51,7 @@ class SupervisedWorker:
         self._quick_deaths = 0
         # A worker keeps these through a reload, since it keeps its settings.
         self._longest_silence = get_settings().poll + get_settings().watchdog
-        self._longest_stop = get_settings().grace + LAST_WAIT + 0.25
+        self._longest_stop = longest_stop()
 
     def __str__(self) -> str:
         name = self.identity.number if self.identity else self.choice

@@ -18,6 +18,7 @@ from ..process import spawn
 from ..process.descriptors import private
 from ..process.spawn import Role
 from ..store import versions
+from ..store.queries.workers import require_known_format
 from ..store.selection import get_store
 from ..worker.runners.child import START_TIMEOUT, Launch
 from . import channel
@@ -109,5 +110,5 @@ def _find_failure(details: dict[str, Any], launch: Launch) -> str | None:
     if causes := [message for name, message in broken.items() if name not in details["broken"]]:
         return "\n".join(["The new code does not load:", *causes])
     get_middleware()  # No job can run without it.
-    versions.require_known(store.read("SELECT format FROM versions")[0][0], store.location)
+    require_known_format(store)
     return None

@@ -43,6 +43,6 @@ async def _await(run: Run, awaitable: Awaitable[object]) -> object:
     try:
         if run.stopped_as:
             raise JobCancelled
-        return await gathers.call(lambda: awaitable, (), {})
+        return await gathers.wait_for(awaitable)
     finally:
         run.interrupt = earlier_interrupt

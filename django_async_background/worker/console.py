@@ -49,7 +49,7 @@ def update_levels() -> None:
             logger.setLevel(logging.NOTSET)
     shows_every_job = _verbosity > 1 or bool(_verbosity and settings.DEBUG)
     for logger, shows_info in ((_package_logger, bool(_verbosity)), (task_logger, shows_every_job)):
-        *below_root, root = _lineage(logger)
+        *below_root, root = _with_ancestors(logger)
         if not all(map(has_default_level, below_root)):
             continue
         if _has_project_handler(logger) or not has_default_level(root):
@@ -61,14 +61,14 @@ def update_levels() -> None:
         _levels_set[logger] = level
 
 
-def _lineage(logger: logging.Logger) -> Iterator[logging.Logger]:
+def _with_ancestors(logger: logging.Logger) -> Iterator[logging.Logger]:
     yield logger
     if logger.parent:
-        yield from _lineage(logger.parent)
+        yield from _with_ancestors(logger.parent)
 
 
 def _has_project_handler(logger: logging.Logger) -> bool:
-    for each in _lineage(logger):
+    for each in _with_ancestors(logger):
         if any(not (isinstance(handler, _Console) or is_default_handler(handler)) for handler in each.handlers):
             return True
         if not each.propagate:

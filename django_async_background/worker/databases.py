@@ -8,8 +8,8 @@ from queue import SimpleQueue
 
 from django.db import connections
 
+from ..compat.connections import reset_connections
 from ..exceptions import QueueError
-from .connections import reset_connections
 
 logger = logging.getLogger(__name__)
 

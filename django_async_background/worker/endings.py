@@ -9,6 +9,7 @@ from contextvars import copy_context
 
 from ..client.backend import BackgroundBackend
 from ..client.results import AnyTask, stored_result
+from ..compat.connections import reset_connections
 from ..compat.receivers import may_block, without_djangos_log
 from ..compat.tasks import signals
 from ..config.settings import get_settings
@@ -20,8 +21,7 @@ from ..store.base import Store
 from ..store.queries import endings
 from ..store.queries.jobs import get_stored_job
 from .announcements import send_finished
-from .connections import reset_connections
-from .expiry import Sweeper
+from .expiry import Expirer
 from .logs import logging_errors
 from .reporting import report
 
@@ -36,7 +36,7 @@ class Endings:
     def __init__(self, store: Store, find_task: Callable[[str], AnyTask]) -> None:
         self._store = store
         self._find_task = find_task
-        self._sweeper = Sweeper(store)
+        self._expirer = Expirer(store)
         self._stopped = threading.Event()
 
     def run(self) -> None:
@@ -59,7 +59,7 @@ class Endings:
 
     def _expire_some(self) -> bool:
         began = time.monotonic()
-        if not self._sweeper.expire_some():
+        if not self._expirer.expire_some():
             return False
         self._stopped.wait(time.monotonic() - began)  # The write lock stays free half the time.
         return True

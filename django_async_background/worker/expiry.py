@@ -5,11 +5,12 @@ import time
 from ..store.base import Store
 from ..store.queries import expiry
 
-_RANGES_LAST = 30.0  # seconds. They are renewed much sooner, unless this process dies.
+# Seconds for which claims use the marked ranges. They are renewed much sooner, unless this process dies.
+_RANGES_LAST = 30.0
 
 
-class Sweeper:
-    """Expires jobs, and shows the claims a way around a large backlog while that lasts."""
+class Expirer:
+    """Expires jobs, and marks the ranges of live jobs so that claims can skip a large backlog of expired ones."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

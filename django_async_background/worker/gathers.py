@@ -34,6 +34,11 @@ async def call(function: Callable[..., Awaitable[object]], args: Sequence[Any], 
             await end_branches(run)
 
 
+async def wait_for(awaitable: Awaitable[object]) -> object:
+    """Like `call`, for what the job's function has returned."""
+    return await call(lambda: awaitable, (), {})
+
+
 async def end_branches(run: Run) -> None:
     """Cancel the attempt's unfinished branches, and wait for them however long they take.
 

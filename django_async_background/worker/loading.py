@@ -4,8 +4,7 @@ import logging
 import sys
 import threading
 import traceback
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from importlib import import_module, invalidate_caches
 from typing import NamedTuple
 
@@ -24,16 +23,13 @@ from ..exceptions import UnknownTask
 from ..registry import in_place
 from ..registry.registry import get_registry, registry_is_loaded, repair_registry, update_registry
 from . import console
+from .import_guard import FatalImport, guarding_imports
 
 logger = logging.getLogger(__name__)
 
 # The modules that a child process did not survive, each with a sentence that says what happened.
 fatal_imports: dict[str, str] = {}
 _has_loaded_project = False
-
-
-class FatalImport(Exception):
-    """A module was not imported, because importing it has killed or hung another process."""
 
 
 class Loaded(NamedTuple):
@@ -140,37 +136,3 @@ def _is_project_module(name: str) -> bool:
     """Many libraries register an exit handler at import, only to release what the import took."""
     path = getattr(sys.modules.get(name), "__file__", None)
     return bool(apps.get_containing_app_config(name) or (path and not is_library_path(path)))
-
-
-class _ImportGuard:
-    """A finder for `sys.meta_path` that finds nothing. It refuses and reports imports."""
-
-    def __init__(self, fatal: Mapping[str, str], on_import: Callable[[str], object] | None) -> None:
-        self._fatal = fatal
-        self._on_import = on_import
-        self._thread = threading.current_thread()
-        self._depth = _import_depth()
-
-    def find_spec(self, name: str, path: object = None, target: object = None) -> None:
-        if threading.current_thread() is not self._thread:
-            return
-        if cause := self._fatal.get(name):
-            raise FatalImport(cause)
-        # Report only the outermost module. The modules that it imports may be sound by themselves.
-        if self._on_import and _import_depth() == self._depth:
-            self._on_import(name)
-
-
-@contextmanager
-def guarding_imports(fatal: Mapping[str, str], on_import: Callable[[str], object] | None = None) -> Iterator[None]:
-    """Inside the block, importing one of the `fatal` modules on this thread raises FatalImport."""
-    guard = _ImportGuard(fatal, on_import)
-    sys.meta_path.insert(0, guard)
-    try:
-        yield
-    finally:
-        sys.meta_path.remove(guard)
-
-
-def _import_depth() -> int:
-    return sum(frame.f_code.co_name == "<module>" for frame, _ in traceback.walk_stack(None))

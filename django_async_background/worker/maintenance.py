@@ -6,10 +6,10 @@ import time
 from collections.abc import Callable
 from itertools import count
 
+from ..compat.connections import reset_connections
 from ..config.settings import get_settings
 from ..store.base import Store, WorkerSession
 from ..store.queries import pruning
-from .connections import reset_connections
 from .endings import Endings
 from .logs import logging_errors
 from .pool_watch import PoolWatch
@@ -42,8 +42,7 @@ class Maintenance:
     def run(self) -> None:
         """Run until `stop` is called.
 
-        Pruning comes before the first wait, because a worker that is recycled often may never live for a whole
-        poll.
+        Pruning comes before the first wait, because a worker that is recycled often may not live for a whole poll.
         """
         threading.Thread(target=self._endings.run, name="background-endings", daemon=True).start()
         pruned = False
@@ -89,7 +88,7 @@ class Maintenance:
         self._endings.stop()
 
     def prune(self) -> bool:
-        """Delete expired jobs, for one poll at most. Returns whether there was anything to do."""
+        """Delete old finished jobs, for one poll at most. Returns whether there was anything to do."""
         settings = get_settings()
         began = time.monotonic()
         until = began + settings.poll

@@ -24,6 +24,8 @@ _AgedBatch = tuple[PendingBatch, float]
 
 
 class Settlement:
+    """Releases, deletes or fails the batches whose owner has gone, and empties the outbox."""
+
     def __init__(self, store: Store, number: int) -> None:
         self._store = store
         self._number = number
@@ -45,7 +47,7 @@ class Settlement:
             if alias not in self._threads and (alias in questions or (outbox and outbox.covers(alias))):
                 self._threads[alias] = DatabaseThread(alias)
         for alias, thread in self._threads.items():
-            thread.start(partial(self._visit, alias, questions[alias]))
+            thread.start(partial(self._settle_in_database, alias, questions[alias]))
 
     def wait(self, timeout: float) -> None:
         """Wait for the work that `settle` has started."""
@@ -54,10 +56,11 @@ class Settlement:
             thread.wait(max(0, deadline - time.monotonic()))
 
     def close(self) -> None:
+        """End the databases' threads."""
         for thread in self._threads.values():
             thread.close()
 
-    def _visit(self, alias: str, questions: Sequence[_AgedBatch]) -> Iterator[object]:
+    def _settle_in_database(self, alias: str, questions: Sequence[_AgedBatch]) -> Iterator[object]:
         for batch, age in questions:
             assert batch.receipt
             self._settle(batch, age, receipts.ask(Receipt.decode(batch.receipt)))

@@ -18,6 +18,11 @@ logger = logging.getLogger(__name__)
 LAST_WAIT = UNWIND_TIME + 0.25
 
 
+def longest_stop() -> float:
+    """How long to wait for a worker that was told to stop: its grace period, LAST_WAIT and a margin."""
+    return get_settings().grace + LAST_WAIT + 0.25
+
+
 class Exit(IntEnum):
     """Why a worker ended, which is also its process's exit code."""
 

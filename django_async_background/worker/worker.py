@@ -9,6 +9,7 @@ from contextlib import suppress
 
 import psutil
 
+from ..compat.connections import reset_connections
 from ..config.settings import get_settings
 from ..config.workers import WorkersConfig
 from ..core.jobs import Outcome
@@ -21,7 +22,6 @@ from ..store.base import Vitals, WorkerSession
 from ..store.queries import workers
 from ..store.selection import get_store
 from .announcements import announce_start
-from .connections import reset_connections
 from .consumer import Consumer, Hooks
 from .host import Host, Identity
 from .maintenance import Maintenance

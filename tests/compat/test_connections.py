@@ -1,5 +1,4 @@
 import asyncio
-import logging
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from threading import current_thread
@@ -9,8 +8,6 @@ import pytest
 from django.db import connections, transaction
 
 from django_async_background.compat import connections as compat
-
-logger = logging.getLogger(__name__)
 
 
 def query(connection, sql="SELECT 1"):
@@ -39,7 +36,7 @@ def test_a_reset_clears_the_query_log_and_obeys_conn_max_age(make_databases, set
     connection = make_databases(CONN_MAX_AGE=max_age)["default"]
     query(connection)
     assert connection.queries
-    compat.reset_connection(connection, logger)
+    compat.reset_connection(connection)
     assert (connection.queries, connection.connection is not None) == ([], kept)
 
 
@@ -51,10 +48,10 @@ def test_a_reset_rolls_back_an_open_transaction(make_databases, monkeypatch, cap
     transaction.atomic().__enter__()
     query(connection, "INSERT INTO numbers VALUES (1)")
 
-    compat.reset_connection(connection, logger)
+    compat.reset_connection(connection)
 
     assert [record.message for record in caplog.records] == [
-        "A job left a transaction open on 'default'. It has been rolled back."
+        "A transaction was left open on 'default'. It has been rolled back."
     ]
     with transaction.atomic(durable=True):
         assert query(connection, "SELECT * FROM numbers") == []
@@ -63,7 +60,7 @@ def test_a_reset_rolls_back_an_open_transaction(make_databases, monkeypatch, cap
 def test_a_kept_connection_that_broke_is_replaced_before_its_next_query(make_databases):
     connection = make_databases(CONN_MAX_AGE=None)["default"]
     query(connection)
-    compat.reset_connection(connection, logger)
+    compat.reset_connection(connection)
     connection.connection.close()
     connection.is_usable = lambda: False  # Django takes every SQLite connection for usable.
     assert query(connection) == [(1,)]

@@ -8,6 +8,8 @@ from typing import Any
 
 from django.core.mail import EmailMessage, EmailMultiAlternatives
 
+from ..names import MAIL_CONTENT
+
 _ADDRESS_LISTS = ("to", "cc", "bcc", "reply_to")
 _STYLES = ("content_subtype", "encoding", "mixed_subtype", "alternative_subtype")
 _FIELDS = {*_ADDRESS_LISTS, "subject", "from_email", "body", "alternatives", "attachments", "extra_headers"}
@@ -37,7 +39,7 @@ def to_arguments(message: EmailMessage) -> dict[str, Any]:
     return {
         "subject": str(message.subject),
         "addresses": {"from_email": str(message.from_email), **addresses},
-        "secret_content": {
+        MAIL_CONTENT: {
             "body": _pack(message.body),
             "alternatives": [[_pack(content), kind] for content, kind in getattr(message, "alternatives", ())],
             "attachments": [_pack_attachment(each) for each in message.attachments],

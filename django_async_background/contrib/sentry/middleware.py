@@ -9,6 +9,7 @@ import sentry_sdk
 from ...client.middleware import OutgoingJob
 from ...core.current_job import CurrentJob
 from ..failures import is_failure
+from ..names import MESSAGING_SYSTEM
 from .scopes import keep_scopes, new_scopes
 
 _OPERATION = "queue.process"
@@ -48,7 +49,7 @@ class SentryMiddleware:
 
 def _start_span(job: CurrentJob) -> Any:
     data = {
-        "messaging.system": "django_async_background",
+        "messaging.system": MESSAGING_SYSTEM,
         "messaging.destination.name": job.queue_name,
         "messaging.message.id": job.id,
         "messaging.message.retry.count": job.attempt - 1,

@@ -11,13 +11,12 @@ from ...core.jobs import ClaimedJob, Job
 from ...core.payload import decode
 from ...core.spec import Spec
 from ...masking import MASK, Masker, masker_for, named_arguments
+from ..names import MAIL_CONTENT
 
 FILTERED = "[Filtered]"
 
 _TEXT_PARTS = ("message", "logentry", "extra", "breadcrumbs")
 _DEEPEST = 10
-# The parameter of `contrib.mail.send`. A mail library holds the body in encodings that masking cannot recognise.
-_MAIL_CONTENT = "secret_content"
 
 
 def shown_arguments(job: Job | ClaimedJob) -> object:
@@ -39,12 +38,15 @@ def hide_secrets(event: dict[str, Any], job: Job | ClaimedJob) -> None:
     if not (frames := [frame for frame in _frames(event) if "vars" in frame]):
         return
     arguments = _arguments(job)
+    if MAIL_CONTENT in arguments:  # A mail library holds the body in encodings that masking cannot recognise.
+        drop_variables(event)
+        return
     withheld = {} if _may_send_arguments() else {name.lstrip("*"): value for name, value in arguments.items()}
     masker = Masker([("secret", withheld)], also=masker_for(job))
     for frame in frames:
         variables = frame.pop("vars")
         # The package's own frames hold the whole stored job.
-        if _MAIL_CONTENT not in arguments and not (frame.get("module") or "").startswith("django_async_background."):
+        if not (frame.get("module") or "").startswith("django_async_background."):
             frame["vars"] = {
                 name: FILTERED if name in withheld else masker.value(value, name) for name, value in variables.items()
             }

@@ -11,7 +11,7 @@ from ...control import UnknownSchedule
 from ...core.text import printable
 from ...exceptions import QueueError, UnknownTask
 from ...registry import in_place
-from ...supervisor.import_check import import_sound_modules
+from ...supervisor.import_check import import_safe_modules
 from ..subcommands import SUBCOMMANDS
 from ..subcommands.base import FAILED, INTERRUPTED, MISUSED, Report, Subcommand
 from ..subcommands.terminal import Terminal
@@ -35,7 +35,7 @@ class Command(BaseCommand):
                 subparser.add_argument(option, action="store_true", default=SUPPRESS, help=SUPPRESS)
 
     def run_from_argv(self, argv: list[str]) -> None:
-        in_place.import_task_modules = import_sound_modules  # A broken module must not end this command.
+        in_place.import_task_modules = import_safe_modules  # A broken module must not end this command.
         super().run_from_argv(argv)
 
     def handle(self, *args: Any, **options: Any) -> None:

@@ -16,8 +16,8 @@ _FLAGS: dict[str, tuple[Callable[[Any], Any], str]] = {
     "workers": (workers.parse_choice, "Run workers 1 to N instead of those configured. 'auto' is one for each core."),
     "worker": (workers.parse_choice, "Run this one worker: a number, or 'auto' for the lowest that is free."),
     "queues": (workers.parse_queue_list, "The queues to take jobs from, separated by commas. Default: all."),
-    "threads": (workers.parse_slots, "How many sync jobs a worker runs at once. Default: 8."),
-    "coroutines": (workers.parse_slots, "How many async jobs a worker runs at once. Default: 100."),
+    "threads": (workers.parse_positive_int, "How many sync jobs a worker runs at once. Default: 8."),
+    "coroutines": (workers.parse_positive_int, "How many async jobs a worker runs at once. Default: 100."),
 }
 
 

@@ -7,7 +7,7 @@ from django.core.management.base import CommandError
 
 from ... import control
 from ...compat.tasks import TaskResultDoesNotExist
-from ...config.workers import parse_slots
+from ...config.workers import parse_positive_int
 from ...core.jobs import Attempt, Job
 from ...core.spec import Spec
 from ...masking import masked_arguments, masked_job, masked_meta, masked_result
@@ -41,7 +41,7 @@ class Jobs(Subcommand):
     @classmethod
     def add_arguments(cls, parser: ArgumentParser) -> None:
         parser.add_argument(
-            "--limit", type=argparse_type(parse_slots), default=50, metavar="N", help="The default is 50."
+            "--limit", type=argparse_type(parse_positive_int), default=50, metavar="N", help="The default is 50."
         )
         add_filters(parser)
 
@@ -71,7 +71,11 @@ class Show(Subcommand):
     def add_arguments(cls, parser: ArgumentParser) -> None:
         parser.add_argument("id")
         parser.add_argument(
-            "--steps", type=argparse_type(parse_slots), default=50, metavar="N", help="List the latest N steps, not 50."
+            "--steps",
+            type=argparse_type(parse_positive_int),
+            default=50,
+            metavar="N",
+            help="List the latest N steps, not 50.",
         )
 
     def run(self, options: Options) -> Report:

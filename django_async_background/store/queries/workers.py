@@ -14,9 +14,14 @@ from ..base import Store, WorkerInfo
 from .sql import batches
 
 
-def record(store: Store, worker: WorkerInfo) -> None:
+def require_known_format(store: Store) -> None:
     """Raises if a newer release has upgraded the queue, which this release may then only enqueue to."""
     versions.require_known(store.read("SELECT format FROM versions")[0][0], store.location)
+
+
+def record(store: Store, worker: WorkerInfo) -> None:
+    """Raises as `require_known_format` does."""
+    require_known_format(store)
     store.write(
         "INSERT INTO workers VALUES (:number, :info) ON CONFLICT (number) DO UPDATE SET info = excluded.info",
         {"number": worker.number, "info": encode(worker)},

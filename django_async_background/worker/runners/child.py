@@ -124,9 +124,9 @@ class Child:
         """Have an idle child run its exit handlers and exit. Call `wait_and_kill` afterwards."""
         self._leave_by = time.monotonic() + EXIT_TIME
         if self._process and not self.has_died():
-            self._descendants = _descendants_of(self._process.pid)
+            self._descendants = self._process.descendants()
         if kill_subprocesses:
-            _kill_all(self._descendants)
+            marks.kill_all(self._descendants)
         with suppress(OSError):
             self._channel.send(messages.Leave())
 
@@ -139,14 +139,14 @@ class Child:
         with suppress(EOFError, OSError, ValueError):  # The deadline's TimeoutError is an OSError.
             while time.monotonic() < self._leave_by:
                 self._receive(self._leave_by)
-        _kill_all(self._descendants)
+        marks.kill_all(self._descendants)
         self.kill()
 
     def kill(self) -> None:
         """Kill the child and its subprocesses, and wait until the child has ended."""
         if process := self._process or self._launched:
             if not self.has_died():
-                _kill_all(_descendants_of(process.pid))
+                marks.kill_all(process.descendants())
             process.kill_group()
         self._parent_pipe.close()
         with suppress(OSError):
@@ -181,16 +181,3 @@ def _time_to_stop(run: Run) -> float:
     """How long the job may clean up. A stopping worker cannot wait long, as its grace period is over."""
     kill_after = Spec.decode(run.job.spec).policy.kill_after
     return min(kill_after, UNWIND_TIME) if run.stopped_as is Ending.INTERRUPTED else kill_after
-
-
-def _descendants_of(pid: int) -> list[psutil.Process]:
-    """Every descendant, including those that have left the process group."""
-    with suppress(psutil.Error):
-        return psutil.Process(pid).children(recursive=True)
-    return []
-
-
-def _kill_all(processes: list[psutil.Process]) -> None:
-    for process in processes:
-        with suppress(psutil.Error):
-            process.kill()

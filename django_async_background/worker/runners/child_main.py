@@ -8,7 +8,7 @@ import os
 import signal
 import threading
 import time
-from collections.abc import Awaitable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from inspect import isawaitable
 from io import FileIO
@@ -50,6 +50,7 @@ class ChildLoop:
     def __init__(self, role: spawn.Role) -> None:
         _, channel, *lock_fds = role.descriptors
         self._channel = private(Connection(channel))
+        # While these are open the worker's session counts as alive, so nobody recovers this child's job.
         self._lock_fds = [private(FileIO(each)) for each in lock_fds]
         self._send_lock = threading.Lock()
         self._run: Run | None = None
@@ -147,7 +148,7 @@ class ChildLoop:
             if self._run.stopped_as:
                 raise self._interruption(self._run)
             value = call(task, args, kwargs)
-            return self._event_loop.run(_await(value), self._run) if isawaitable(value) else value
+            return self._event_loop.run(gathers.wait_for(value), self._run) if isawaitable(value) else value
         finally:
             self._in_job = False
             signal.setitimer(signal.ITIMER_REAL, 0)
@@ -180,7 +181,3 @@ class ChildLoop:
     def _send(self, kind: str, value: object = None) -> None:
         with self._send_lock:
             self._channel.send_bytes(messages.encode(kind, value))
-
-
-async def _await(awaitable: Awaitable[object]) -> object:
-    return await gathers.call(lambda: awaitable, (), {})

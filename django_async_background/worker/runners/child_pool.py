@@ -87,7 +87,7 @@ class ChildPool:
         except NoAnswer as cause:
             child.kill()
             if child.called_job:
-                return self._conclude(run)
+                return self._outcome_without_answer(run)
             if run.stopped_as:
                 return outcomes.unstarted(job)
             return refuse(job, UnknownTask(f"The child process {cause} before it could call {job.task}."))
@@ -97,7 +97,7 @@ class ChildPool:
             child.wait_and_kill()
             return outcome
         may_have_old_code = not child.called_job and time.monotonic() - child.started_at > _REPLACE_AFTER
-        self._put_back(child, keep=not (may_have_old_code or self._is_worn_out(child)))
+        self._put_back(child, keep=not (may_have_old_code or self._has_reached_limit(child)))
         return outcome
 
     def find_fatal_imports(self, timeout: float = START_TIMEOUT) -> Loaded:
@@ -158,7 +158,7 @@ class ChildPool:
         self._is_closed = True
         self.retire()
 
-    def _is_worn_out(self, child: Child) -> bool:
+    def _has_reached_limit(self, child: Child) -> bool:
         """Whether the child has reached `child_max_jobs` or `max_memory`."""
         if self._max_jobs and child.jobs_called >= self._max_jobs:
             return True
@@ -167,7 +167,7 @@ class ChildPool:
             return True
         return False
 
-    def _conclude(self, run: Run) -> Outcome:
+    def _outcome_without_answer(self, run: Run) -> Outcome:
         """Decide and report the outcome of an attempt whose child died or was killed."""
         job, ending, seconds = run.job, run.stopped_as, run.seconds
         if ending is None:
