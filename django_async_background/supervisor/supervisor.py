@@ -144,7 +144,8 @@ class Supervisor:
     def _already_broken(self) -> set[str]:
         """The modules and entries that none of the latest workers could load. A reload cannot make that worse."""
         ready = [worker for worker in self._all_workers if worker.is_ready]
-        latest = [worker for worker in ready if not worker.is_finishing] or ready[-1:]
+        starting = [worker for worker in self._all_workers if worker.broken]  # A worker reports these first.
+        latest = [worker for worker in ready if not worker.is_finishing] or ready[-1:] or starting
         return set.intersection(*(worker.broken for worker in latest)) if latest else set()
 
     def _execute_afresh(self) -> None:

@@ -173,6 +173,19 @@ def test_auto_keeps_its_number_without_a_fork_server_and_when_every_process_gets
     assert "Worker 1" not in supervisor.output
 
 
+def test_what_a_starting_worker_could_not_load_does_not_prevent_a_reload(project):
+    project.add_app("shop", "1 / 0")
+    project.prepend_to_manage(
+        """import asyncio
+from django_async_background.worker.worker import Worker
+Worker._work = lambda *_: asyncio.Event().wait()"""
+    )
+    supervisor = project.start()
+    supervisor.send(signal.SIGHUP)
+    wait_until(lambda: "Reloaded in" in supervisor.output or "Not reloading" in supervisor.output)
+    assert "Not reloading" not in supervisor.output
+
+
 def test_a_jobs_file_that_was_already_unusable_does_not_prevent_a_reload(project):
     project.configure(JOBS_FILE="release-1/jobs.yaml")
     supervisor = project.start()
