@@ -101,7 +101,7 @@ class JobConnections:
 
 
 # Code on an event loop finds its job here. Sync code finds its job through its thread.
-current_job: ContextVar[Any] = ContextVar("background_job_connections", default=None)
+current_connections: ContextVar[Any] = ContextVar("background_job_connections", default=None)
 
 
 def longest_wait() -> float:
@@ -140,7 +140,7 @@ def visible_job() -> JobConnections | None:
     """Return the job whose wrappers the calling code sees, if any."""
     if (thread := _local.thread) and thread.job:
         return thread.job
-    job: JobConnections | None = current_job.get()
+    job: JobConnections | None = current_connections.get()
     # Any other thread that a job starts has wrappers of its own, as usual in Django.
     return job if job and not job.ended and running_loop() else None
 

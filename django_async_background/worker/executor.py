@@ -35,11 +35,9 @@ from ..masking import masker_for
 from ..process.exits import exit_now, exit_with_error
 from ..registry.commands import check_arguments
 from . import around, gathers
-from .announcements import announce_end as announce_end
 from .announcements import asend_finished, record_failure, send_finished
 from .awaitables import await_here
-from .failures import give_up as give_up
-from .failures import refuse as refuse
+from .failures import refuse
 from .reporting import report_outcome
 
 logger = logging.getLogger(__name__)

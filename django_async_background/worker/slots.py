@@ -19,10 +19,11 @@ from ..core.lanes import Lane
 from ..core.options import Policy, class_path
 from ..core.spec import Spec
 from ..exceptions import InvalidOption, UnknownTask
-from .executor import call, call_here, execute, refuse
+from .executor import call, call_here, execute
+from .failures import refuse
 from .runners import coroutines, threads
 from .runners.child_pool import ChildPool
-from .task_loader import PATIENCE, Lookup, TaskLoader
+from .task_loader import IMPORT_WAIT, Lookup, TaskLoader
 
 _MAX_KINDS = 4096
 _MAX_CALL_THREADS = 32  # asyncio's limit on the threads for `to_thread`, which may query too
@@ -89,7 +90,7 @@ class Slots:
                 self._finish(outcomes.unstarted(run.job))
             elif lookup.done.is_set() and lookup.error is None:
                 loaded.append(run)
-            elif lookup.done.is_set() or now >= lookup.began + PATIENCE:
+            elif lookup.done.is_set() or now >= lookup.began + IMPORT_WAIT:
                 self._finish(self._without_code(run.job, lookup))
             else:
                 continue
@@ -138,7 +139,7 @@ class Slots:
         lookup, is_new = self._loader.look_up(job.task, for_child=in_child)
         is_done = lookup.done.is_set()
         # When an import is tried again, only one job waits for it, so that the others make way.
-        if not is_done and (is_new or lookup.error is None) and time.monotonic() < lookup.began + PATIENCE:
+        if not is_done and (is_new or lookup.error is None) and time.monotonic() < lookup.began + IMPORT_WAIT:
             self.awaiting_code[run] = lookup
             return None
         if not is_done or lookup.error:
@@ -175,7 +176,7 @@ class Slots:
     def _perform_in_child(self, run: Run) -> Outcome:
         outcome = self.children.perform(run)
         if outcome.ending is None and outcome.exception == class_path(UnknownTask):
-            self._loader.doubt(run.job.task)
+            self._loader.check_again(run.job.task)
             self._kinds = {}
         return outcome
 

@@ -23,7 +23,7 @@ from .runners.child_pool import CannotStart, ChildPool
 
 logger = logging.getLogger(__name__)
 
-PATIENCE = 2.0  # how long a job may keep its slot, or a schedule its scheduler, during an import
+IMPORT_WAIT = 2.0  # how long a job may keep its slot, or a schedule its scheduler, during an import
 _QUICK_IMPORT = 0.02
 _LONGEST_LOOKUP = 3 * START_TIMEOUT  # to start a child, and to import there and in the worker
 _LONGEST_REPAIR_PAUSE = 600.0
@@ -76,12 +76,12 @@ class TaskLoader:
     def find(self, name: str) -> AnyTask:
         """The task, after a short wait at most. Raises UnknownTask."""
         lookup, _ = self.look_up(name)
-        lookup.done.wait(max(0, lookup.began + PATIENCE - time.monotonic()))
+        lookup.done.wait(max(0, lookup.began + IMPORT_WAIT - time.monotonic()))
         if lookup.task is None:
             raise UnknownTask(str(lookup.error or f"{name} is still being imported."))
         return lookup.task
 
-    def doubt(self, name: str) -> None:
+    def check_again(self, name: str) -> None:
         """Have the task tried again before more jobs go to children, as one could not load it."""
         if (lookup := self._lookups.get((name, True))) and lookup.error is None:
             lookup.error, lookup.retry_at = UnknownTask(f"A child process could not load {name}."), 0

@@ -1,4 +1,5 @@
 import sys
+import threading
 from datetime import timedelta
 from io import StringIO
 from unittest import mock
@@ -242,6 +243,23 @@ def test_a_worker_fails_if_a_receiver_of_process_started_exits(caplog):
         process_started.disconnect(receive)
     assert "No model." in caplog.text
     assert control.job(result.id).attempt_count == 0
+
+
+@pytest.mark.parametrize("allowed", [1, 2])
+def test_jobs_share_the_threads_that_the_system_allows(project, allowed, monkeypatch, caplog):
+    start = threading.Thread.start
+
+    def start_if_allowed(thread):
+        if thread.name == f"background-job-{allowed + 1}":
+            project.release()
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", start_if_allowed)
+    results = enqueue_many(tasks.hold, [()] * 20)
+    burst()
+    assert {control.job(each.id).state for each in results} == {"succeeded"}
+    assert caplog.text.count("no more will start") == 1
 
 
 def test_a_worker_that_cannot_be_set_up_gives_up_its_number():

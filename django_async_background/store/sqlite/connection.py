@@ -8,9 +8,9 @@ from typing import Any
 
 import apsw
 
-from ...exceptions import QueueBusy, QueueError
+from ...exceptions import QueueError
 from .. import versions
-from ..base import LOCK_TIMEOUT, DataRefused
+from ..base import LOCK_TIMEOUT
 from . import files, schema
 from .presence import Presence
 
@@ -146,29 +146,3 @@ def _create(path: Path) -> None:
             db.close(True)
         draft.rename(path)
         files.sync_folder(path.parent)
-
-
-def explain(error: apsw.Error | OSError, path: Path) -> QueueError:
-    if isinstance(error, apsw.BusyError):
-        return QueueBusy(
-            f"Another process has kept the queue {path} locked for too long. "
-            "Look for a stopped or frozen process that has the file open."
-        )
-    if (
-        isinstance(error, apsw.TooBigError | apsw.ConstraintError | apsw.MismatchError)
-        or str(error) == "malformed JSON"
-    ):
-        return DataRefused(f"The queue {path} cannot store these values: {error}")
-    if isinstance(error, apsw.CorruptError | apsw.NotADBError):
-        return QueueError(
-            f"The queue {path} is corrupt or is not a SQLite file ({error}). It has been left as it is. "
-            "Stop the workers and the site, move it aside with its -wal and -shm files, and restore a backup."
-        )
-    if os.path.isdir(path):  # which, unlike Path.is_dir, does not raise when the folder is closed to this user
-        return QueueError(f"The queue's path {path} is a folder. Name a file, such as {path / 'queue.sqlite3'}.")
-    if problem := files.access_problem(path):
-        return QueueError(problem)
-    with suppress(OSError):
-        if isinstance(error, apsw.FullError) or not os.statvfs(path.parent).f_bavail:
-            return QueueError(f"The disk that holds the queue {path} is full.")
-    return QueueError(f"Cannot use the queue {path}: {error}")

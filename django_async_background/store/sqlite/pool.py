@@ -12,7 +12,8 @@ from weakref import WeakSet
 import apsw
 
 from . import shm_access
-from .connection import Connection, explain
+from .connection import Connection
+from .errors import explain
 
 _T = TypeVar("_T")
 _MAX_IDLE = 16

@@ -11,7 +11,8 @@ from ...exceptions import SessionLost
 from .. import encoding, session_ids
 from ..base import Capacity, ClaimResult, Vitals, WorkerInfo, WorkerSession
 from ..queries import workers
-from .connection import Connection, explain
+from .connection import Connection
+from .errors import explain
 from .notifier import Listener
 from .session_locks import SessionLocks, inode
 

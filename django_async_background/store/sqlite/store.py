@@ -14,7 +14,8 @@ from .. import encoding
 from ..base import Params, PendingBatch, Row, Store, Tick, Transaction, Vitals, WorkerInfo, WorkerSession
 from ..queries.jobs import folds_of
 from . import files, session, session_locks
-from .connection import Connection, explain
+from .connection import Connection
+from .errors import explain
 from .notifier import Notifier
 from .owners import Owners
 from .pool import Pool

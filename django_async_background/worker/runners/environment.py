@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 from ...compat.asgiref import LendingExecutor, send_sync_calls_to
 from ...compat.job_connections import JobThread
-from ...compat.running_loop import forget_running_loop
+from ...compat.stale_loop import forget_running_loop
 from .django_state import DjangoState
 from .orm_threads import SyncWork, call_on_new_thread, current_work
 

@@ -12,8 +12,8 @@ from queue import Empty, SimpleQueue
 from typing import Any
 
 from ...compat.asgiref import LendingExecutor
-from ...compat.job_connections import JobConnections, JobThread, current_job
-from ...compat.running_loop import forget_running_loop
+from ...compat.job_connections import JobConnections, JobThread, current_connections
+from ...compat.stale_loop import forget_running_loop
 
 # A job keeps its turn for this long after a call, so that a run of queries needs no hand-over.
 _GRACE = 0.005
@@ -47,7 +47,7 @@ class SyncWork(JobConnections):
         await asyncio.gather(*map(asyncio.wrap_future, list(self.futures or ())), return_exceptions=True)
 
 
-current_work: ContextVar[SyncWork | None] = current_job
+current_work: ContextVar[SyncWork | None] = current_connections
 
 
 class OrmThreads(LendingExecutor):
@@ -174,18 +174,18 @@ class OrmThreads(LendingExecutor):
     def _run_calls(self, work: SyncWork) -> None:
         """Run the job's calls, until the job has ended or has released its connections."""
         assert work.calls
-        patience = _GRACE
+        timeout = _GRACE
         while not (work.ended and work.calls.empty()):
             try:
-                call = work.calls.get(timeout=patience if self._should_release(work) else None)
+                call = work.calls.get(timeout=timeout if self._should_release(work) else None)
             except Empty:
                 if self._should_release(work) and work.release():
                     return
-                patience = _RECHECK_INTERVAL
+                timeout = _RECHECK_INTERVAL
                 continue
             if call:
                 _run(*call)
-                call, patience = None, _GRACE  # The call's result may refer to a cursor.
+                call, timeout = None, _GRACE  # The call's result may refer to a cursor.
         work.close()
 
     def _should_release(self, work: SyncWork) -> bool:

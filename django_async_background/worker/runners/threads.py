@@ -1,5 +1,6 @@
 """The threads that run sync jobs."""
 
+import logging
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -9,9 +10,12 @@ from queue import SimpleQueue
 from ...compat.asgiref import unlock_local_reads
 from ...core.current_job import Run
 from ...core.jobs import Outcome
-from ..executor import announce_end, give_up
+from ..announcements import announce_end
+from ..failures import give_up
 from .django_state import DjangoState
 from .environment import JobEnvironment
+
+logger = logging.getLogger(__name__)
 
 Perform = Callable[[Run], Outcome]
 Work = tuple[Perform, Run]
@@ -40,6 +44,7 @@ class ThreadRunner:
         # All threads share this flag, because the thread that is woken may take a long job too.
         self._has_outcomes = False
         self._count = 0
+        self._has_warned = False
         self._starting = threading.Lock()
         self._wake_thread()
 
@@ -60,9 +65,20 @@ class ThreadRunner:
         if not self._idle:
             with self._starting:
                 if self._count < self._size:
-                    self._count += 1
-                    # A daemon thread lets the process exit even if a job never ends.
-                    threading.Thread(target=self._serve, name=f"background-job-{self._count}", daemon=True).start()
+                    self._start_thread()
+
+    def _start_thread(self) -> None:
+        try:
+            # A daemon thread lets the process exit even if a job never ends.
+            threading.Thread(target=self._serve, name=f"background-job-{self._count + 1}", daemon=True).start()
+        except RuntimeError as error:  # The system allows no more threads.
+            if not self._count:
+                raise
+            if not self._has_warned:
+                logger.warning("Jobs must wait for one of %s threads, since no more will start: %s", self._count, error)
+            self._has_warned = True
+        else:
+            self._count += 1
 
     def _serve(self) -> None:
         waiting, environment = self._waiting, JobEnvironment(self._state)
