@@ -4,7 +4,7 @@ from functools import lru_cache
 from typing import Any
 
 from ..compat.tasks import backend_aliases, is_task
-from ..core.dotted_paths import import_path, loaded_holder, may_import
+from ..core.dotted_paths import import_path, is_missing, loaded_holder, may_import
 from ..core.errors import message_of
 from ..exceptions import UnknownTask, suggestion
 from ..registry.registry import Registry, complete_registry, get_registry
@@ -43,6 +43,9 @@ def _import_task(name: str) -> BackgroundTask[..., Any]:
     try:
         found = import_path(name)
     except (Exception, SystemExit) as error:
+        if not is_missing(name, error):
+            cause = f"{type(error).__name__}: {message_of(error)}"
+            raise UnknownTask(f"The module of {name} does not import ({cause}).") from error
         module = name.rpartition(".")[0]
         known = [*complete_registry().entries, *_task_names_beside(name)]
         advice = f" {MOVE_IT}" if module in SCRIPTS else suggestion(name, known) or _DECLARED_ELSEWHERE

@@ -36,6 +36,13 @@ def import_path(path: str) -> Any:
         raise ImportError(f'Module "{holder}" does not define a "{name}" attribute/class') from error
 
 
+def is_missing(path: str, error: BaseException) -> bool:
+    """Whether this error of `import_path` means that the path leads nowhere, and not that its module is broken."""
+    if isinstance(error, ModuleNotFoundError):
+        return f"{path}.".startswith(f"{error.name}.")
+    return isinstance(error, ImportError) and isinstance(error.__cause__, AttributeError)
+
+
 def loaded_holder(path: str) -> object | None:
     """The module or class that holds the path's last name, or None if that needs an import."""
     module, classes = path.rpartition(".")[0], list[str]()
@@ -55,8 +62,7 @@ def _import_holder(path: str) -> object:
         return import_module(path)
     except ModuleNotFoundError as error:
         outer, _, name = path.rpartition(".")
-        path_is_missing = f"{path}.".startswith(f"{error.name}.")  # and not a module that it imports
-        if outer and path_is_missing and isinstance(found := getattr(_import_holder(outer), name, None), type):
+        if outer and is_missing(path, error) and isinstance(found := getattr(_import_holder(outer), name, None), type):
             return found
         raise
 

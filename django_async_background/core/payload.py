@@ -151,7 +151,7 @@ def _not_json(value: object) -> str | None:
 
 def _unsupported(value: object, advice: str) -> str:
     if isinstance(value, Model):
-        advice = "Pass its pk and load it in the task"
+        advice = "Pass its pk, and load the row where it is needed"
     elif isinstance(value, QuerySet):
         advice = 'Pass list(queryset.values_list("pk", flat=True))'
     return f"not JSON: Unsupported type: {type(value)}. {advice}"

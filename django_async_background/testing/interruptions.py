@@ -20,9 +20,11 @@ def interrupt(step: str, *, item: object = _ANY_ITEM, kill: bool = False) -> Ite
     """
     check_name(step)
     has_happened = False
+    reached: set[str] = set()
 
     def decide(name: str, in_hand: tuple[object, ...], is_done: bool) -> Ending | None:
         nonlocal has_happened
+        reached.add(name)
         is_there = name == step and (item is _ANY_ITEM or any(_is_item(each, item) for each in in_hand))
         if has_happened or is_done != kill or not is_there:
             return None
@@ -36,7 +38,10 @@ def interrupt(step: str, *, item: object = _ANY_ITEM, kill: bool = False) -> Ite
         interruptions.remove(decide)
     if not has_happened:
         place = f"step {step!r}" if item is _ANY_ITEM else f"item {item!r:.80} of step {step!r}"
-        raise AssertionError(f"No job came to {place}, so none was interrupted. Call drain() inside the block.")
+        if kill and step in reached and item is _ANY_ITEM:
+            raise AssertionError(f"No job was killed in {place}. With kill=True, a `run` or an item must end there.")
+        advice = f"Jobs came to these steps: {sorted(reached)}." if reached else "Call drain() inside the block."
+        raise AssertionError(f"No job came to {place}, so none was interrupted. {advice}")
 
 
 def _is_item(found: object, wanted: object) -> bool:

@@ -425,3 +425,18 @@ def test_the_parents_of_a_job_and_the_links_of_a_call_have_limits():
     with pytest.raises(InvalidArguments, match="2,000,000 links"):
         enqueue_many(jobs.anything.using(after=parents), itertools.repeat(()))
     assert not any(control.counts().values())
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("import not_installed", r"module of broken_jobs.send does not import .*'not_installed'\)\.$"),
+        ("from os import gone", r"module of broken_jobs.send does not import \(ImportError"),
+        ("", "There is no task or entry 'broken_jobs.send'"),
+    ],
+)
+def test_a_broken_module_is_told_apart_from_a_missing_task(tmp_path, monkeypatch, source, message):
+    (tmp_path / "broken_jobs.py").write_text(source)
+    monkeypatch.syspath_prepend(tmp_path)
+    with pytest.raises(UnknownTask, match=message):
+        enqueue("broken_jobs.send")

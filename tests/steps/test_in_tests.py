@@ -92,3 +92,13 @@ def test_interrupt_says_when_no_job_came_to_its_step():
     with pytest.raises(AssertionError, match="No job came to item 2 of step 'loop'"), testing.interrupt("loop", item=2):
         testing.drain()
     assert value(result) == ["1"]
+
+
+@pytest.mark.parametrize(
+    ("step", "kill", "advice"),
+    [("nab", False, r"came to these steps: \['nap'\]"), ("nap", True, "a `run` or an item must end there")],
+)
+def test_interrupt_says_why_it_missed_a_job_that_ran(step, kill, advice):
+    start(lambda: steps.sleep("nap", 1))
+    with pytest.raises(AssertionError, match=advice), testing.interrupt(step, kill=kill):
+        testing.drain()

@@ -54,7 +54,11 @@ def test_the_wait_counts_from_the_first_failed_try(any_project):
 
 @pytest.mark.parametrize(
     ("source", "words"),
-    [("raise KeyboardInterrupt('oops')", "oops"), ("raise SystemExit(3)", "(3)"), ("import os; os._exit(0)", "died")],
+    [
+        ("raise KeyboardInterrupt('oops')", "oops"),
+        ("raise SystemExit(3)", "(SystemExit: 3)"),
+        ("import os; os._exit(0)", "died"),
+    ],
 )
 def test_jobs_wait_for_a_module_that_fails_at_import_and_run_once_it_is_fixed(project, source, words):
     project.write("shop.py", source)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterator
 
 from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from ...config.settings import get_settings
 from ...core.jobs import State
@@ -23,7 +24,11 @@ def overdue(snapshot: Snapshot) -> Iterator[Message]:
     delays = {each.name: each.overdue for each in snapshot.schedules if each.overdue > limit}
     if delays:
         values = {"names": list_names(delays), "time": format_duration(max(delays.values()))}
-        text = _("The schedule of %(names)s is overdue by %(time)s. See why with:")
+        text = ngettext(
+            "The schedule %(names)s is overdue by %(time)s. See why with:",
+            "The schedules %(names)s are overdue by up to %(time)s. See why with:",
+            len(delays),
+        )
         yield Message(text % values, _explain_command(delays))
 
 
@@ -40,10 +45,18 @@ def repeatedly_skipped(snapshot: Snapshot) -> Iterator[Message]:
                 continue  # Whoever paused the queue wants the run to wait.
             (unfinished if run.attempt_count or run.waits_for else unstarted).append(schedule.name)
     if unfinished:
-        text = _("The schedule of %s keeps being skipped, because the previous run has not finished. See why with:")
+        text = ngettext(
+            "The schedule %s keeps being skipped, because the previous run has not finished. See why with:",
+            "The schedules %s keep being skipped, because the previous runs have not finished. See why with:",
+            len(unfinished),
+        )
         yield Message(text % list_names(unfinished), _explain_command(unfinished))
     if unstarted:
-        text = _("The schedule of %s keeps being skipped, because the previous run has not started. See why with:")
+        text = ngettext(
+            "The schedule %s keeps being skipped, because the previous run has not started. See why with:",
+            "The schedules %s keep being skipped, because the previous runs have not started. See why with:",
+            len(unstarted),
+        )
         yield Message(text % list_names(unstarted), _explain_command(unstarted))
 
 
