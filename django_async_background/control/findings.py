@@ -20,6 +20,7 @@ class FindingKind(StrEnum):
     NO_WORKER = "no_worker"
     WORKER_DOWN = "worker_down"
     WORKER_WEDGED = "worker_wedged"
+    WORKER_OUTDATED = "worker_outdated"
     DATABASE_UNUSABLE = "database_unusable"
     POOL_EXHAUSTED = "pool_exhausted"
     LATE_JOBS = "late_jobs"

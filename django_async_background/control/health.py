@@ -13,7 +13,7 @@ from .findings import Finding, FindingKind, Severity
 from .probes import ANSWER_TIMEOUT
 from .rules import RULES
 from .rules.snapshot import Snapshot
-from .rules.workers import describe_wedged
+from .rules.workers import describe_outdated, describe_wedged
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +96,11 @@ def _probe(worker: int | Literal["auto"], snapshot: Snapshot) -> list[Finding]:
         not_running = _("Worker %s is not running.") % worker
     if not probed:
         return [Finding(FindingKind.WORKER_DOWN, Severity.ERROR, not_running)]
-    return [Finding(FindingKind.WORKER_WEDGED, Severity.ERROR, each.text) for each in describe_wedged(probed, snapshot)]
+    problems = {
+        FindingKind.WORKER_WEDGED: describe_wedged(probed, snapshot),
+        FindingKind.WORKER_OUTDATED: describe_outdated(probed),
+    }
+    return [Finding(kind, Severity.ERROR, each.text) for kind, messages in problems.items() for each in messages]
 
 
 def _unusable(error: Exception) -> Finding:

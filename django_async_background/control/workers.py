@@ -9,6 +9,7 @@ from ..config.settings import get_settings
 from ..config.workers import WorkerConfig, WorkersConfig
 from ..core.jobs import Job, State
 from ..core.lanes import Lane
+from ..store import versions
 from ..store.base import Store, Vitals, WorkerInfo
 from ..store.queries import browse, stats, stranded
 from ..store.queries.claims import running_ids
@@ -23,6 +24,7 @@ class Condition(StrEnum):
     RUNNING = "running"
     WEDGED = "wedged"  # Its event loop is stuck, or it has not answered a patient caller for 5 seconds.
     SILENT = "silent"  # Alive, but did not answer in time. After a short timeout, this is normal.
+    OUTDATED = "outdated"  # It runs an older release, and cannot claim jobs from the upgraded queue.
     FINISHING = "finishing"  # It has given up its number, and exits when its jobs have ended.
     STOPPED = "stopped"  # Its process has ended. `Worker.died` says whether that was on purpose.
     NEVER_STARTED = "never started"
@@ -56,6 +58,7 @@ class Worker:
     session: int | None = None  # tells it from the other workers that have had its number
     stopping_since: float | None = None  # when it began to stop on purpose
     finishing_since: float | None = None
+    format: int = versions.FORMAT  # the queue format of its release
     finishing: tuple["Worker", ...] = ()  # the earlier workers with its number that still run jobs
 
     @property
@@ -66,7 +69,8 @@ class Worker:
     @property
     def died(self) -> bool:
         """Whether the worker's process ended without being told to."""
-        return self.condition is Condition.STOPPED and self.stopping_since is None
+        records_stops = self.format > versions.FIRST_RELEASE.format
+        return self.condition is Condition.STOPPED and records_stops and self.stopping_since is None
 
     @property
     def stopping(self) -> bool:
@@ -191,6 +195,8 @@ def _condition(info: WorkerInfo | None, alive: bool, vitals: Mapping[int, Vitals
         return Condition.NEVER_STARTED
     if not alive:
         return Condition.STOPPED
+    if info.format < versions.FORMAT:
+        return Condition.OUTDATED
     if (answer := vitals.get(info.number)) is None:
         return Condition.WEDGED if info.number in vitals else Condition.SILENT
     # Report a stuck loop before the watchdog kills the worker, so that it can be inspected.

@@ -53,6 +53,7 @@ _LABELS = {
     "stopping": _("Stopping"),
     "silent": _("No answer"),
     "wedged": _("Wedged"),
+    "outdated": _("Outdated"),
     "dead": _("Dead"),
     "stopped": _("Stopped"),
     "unstarted": _("Never started"),

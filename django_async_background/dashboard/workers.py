@@ -16,6 +16,7 @@ _BADGES = {
     Condition.FINISHING: "finishing",
     Condition.SILENT: "silent",
     Condition.WEDGED: "wedged",
+    Condition.OUTDATED: "outdated",
     Condition.STOPPED: "stopped",
     Condition.NEVER_STARTED: "unstarted",
 }

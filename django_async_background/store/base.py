@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, TypeVar
 from ..core.jobs import ClaimedJob, NewJob, Outcome
 from ..core.lanes import Group, Lane, groups_of_lane, groups_of_worker
 from ..exceptions import QueueError, SessionLost
-from . import session_ids
+from . import session_ids, versions
 
 LOCK_TIMEOUT = 10.0
 
@@ -48,6 +48,7 @@ class WorkerInfo:
     session: int = field(default_factory=session_ids.new)
     finishing_since: float | None = None  # when it gave up its number, if it has
     stopping_since: float | None = None  # when it began to stop on purpose. A worker that ends without this has died.
+    format: int = versions.FORMAT  # the queue format of its release
 
     @property
     def address(self) -> int:

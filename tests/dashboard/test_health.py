@@ -166,6 +166,13 @@ def test_a_frozen_worker_is_wedged_on_the_pages_until_it_answers(admin_client, f
     wait_until(lambda: "Worker 1 Live" in text(admin_client.get(WORKERS)))
 
 
+def test_a_worker_of_an_older_release_is_outdated_on_the_pages(admin_client, fake_worker):
+    fake_worker(silence=None, format=1)
+    assert "Worker 1 Outdated It runs an older django-async-background" in text(admin_client.get(WORKERS))
+    assert "takes no more jobs. Restart it." in (shown := text(admin_client.get(ROOT)))
+    assert "wedged" not in shown
+
+
 def test_a_worker_that_is_too_slow_for_a_page_is_live(fake_worker):
     fake_worker()
     wait_until(lambda: control.workers(timeout=0, patient=True)[0].condition == "running")

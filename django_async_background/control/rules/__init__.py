@@ -19,6 +19,7 @@ RULES: Mapping[Severity, Mapping[FindingKind, Rule]] = {
         FindingKind.NO_WORKER: workers.none_running,
         FindingKind.WORKER_DOWN: workers.missing,
         FindingKind.WORKER_WEDGED: workers.wedged,
+        FindingKind.WORKER_OUTDATED: workers.outdated,
         FindingKind.DATABASE_UNUSABLE: workers.database_trouble,
         FindingKind.POOL_EXHAUSTED: connections.pool_exhausted,
         FindingKind.LATE_JOBS: jobs.late,

@@ -13,7 +13,7 @@ from ..workers import Condition, takers
 from .messages import Message, list_names
 from .snapshot import Snapshot
 
-_UNRESPONSIVE = (Condition.WEDGED, Condition.SILENT)
+_UNRESPONSIVE = (Condition.WEDGED, Condition.SILENT, Condition.OUTDATED)
 
 
 def late(snapshot: Snapshot) -> Iterator[Message]:

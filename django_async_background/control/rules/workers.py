@@ -1,4 +1,4 @@
-"""Rules about workers that are down or wedged.
+"""Rules about workers that are down, wedged or outdated.
 
 When no worker is running at all, the rules about single workers and queues say nothing. Naming
 each of those as well would hide the one thing to do.
@@ -94,6 +94,17 @@ def describe_wedged(workers: Iterable[Worker], snapshot: Snapshot) -> Iterator[M
             time = format_duration(worker.silence or time_given)
             values = {"number": worker.number, "time": time, "pid": worker.pid, "host": worker.host}
             yield Message(f"{text} {remedy}" % values)
+
+
+def outdated(snapshot: Snapshot) -> Iterator[Message]:
+    return describe_outdated(snapshot.workers)
+
+
+def describe_outdated(workers: Iterable[Worker]) -> Iterator[Message]:
+    text = _("Worker %(number)d on %(host)s runs an older django-async-background, and takes no more jobs. Restart it.")
+    for worker in workers:
+        if worker.condition is Condition.OUTDATED:
+            yield Message(text % {"number": worker.number, "host": worker.host})
 
 
 def silent(snapshot: Snapshot) -> Iterator[Message]:

@@ -80,7 +80,7 @@ def recorded(store: Store) -> list[WorkerInfo]:
 
 
 def encode(worker: WorkerInfo) -> str:
-    return json.dumps({**asdict(worker), "format": versions.FORMAT})
+    return json.dumps(asdict(worker))
 
 
 def decode(text: str) -> WorkerInfo:

@@ -84,6 +84,20 @@ def test_an_old_worker_finishes_its_jobs_and_claims_no_more(any_project, old):
     assert len(any_project.events("start")) == 2
 
 
+def test_an_old_worker_is_reported_as_outdated_and_then_as_stopped(any_project, old):
+    old_worker = any_project.start(env=old)
+    tasks.plain.enqueue(1)
+    old_worker.wait_for("Restart this worker")
+
+    [finding] = control.diagnose(timeout=0)
+    assert (finding.kind, finding.severity) == ("worker_outdated", "error")
+    assert control.health(1, timeout=0).reasons == control.health("auto", timeout=0).reasons == (finding.text,)
+
+    assert old_worker.stop() == 0
+    wait_until(lambda: control.workers(timeout=0)[0].condition == "stopped")
+    assert not control.workers(timeout=0)[0].died
+
+
 def test_an_old_worker_does_not_start_and_says_why(any_project, old):
     waiting = tasks.plain.enqueue(1)
     old_worker = any_project.manage("runbackground", env=old)
