@@ -96,7 +96,7 @@ def _of_the_job(job: Job) -> Iterator[Reason]:
         yield Reason(Obstacle.CODE, text % {"error": error, "time": format_duration(get_settings().unknown_task_wait)})
     elif is_delayed:
         text = _("Its next attempt is delayed.") if job.attempt_count else _("It is delayed.")
-        remedy = _("Use Run now to start it sooner.")
+        remedy = _("Use Run now in the dashboard to start it sooner.")
         yield Reason(Obstacle.DELAY, f"{text} {remedy}", until=job.due)
 
 

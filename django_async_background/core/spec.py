@@ -7,6 +7,7 @@ from datetime import datetime
 from functools import lru_cache
 from typing import Any, NamedTuple
 
+from ..durations import format_duration
 from .backoff import Backoff
 from .options import DEFAULT_POLICY, OPTION_NAMES, Handler, Policy, Rate, parse_option
 
@@ -49,6 +50,25 @@ class Spec(NamedTuple):
             except (ValueError, TypeError):
                 unknown.append(name)
         return Spec(tuple(params), options, Policy(**values), options.get("backoff") == _IN_CODE, tuple(unknown))
+
+    def describe_options(self) -> dict[str, str]:
+        """The options as people read them."""
+        return {
+            name: json.dumps(value) if name in self.unknown else _describe(name, value)
+            for name, value in self.options.items()
+        }
+
+
+def _describe(name: str, value: Any) -> str:
+    if name in ("timeout", "debounce", "expires", "kill_after"):
+        return format_duration(value)
+    if name == "rate":
+        starts, period = value
+        return f"{starts} / {format_duration(period)}"
+    if name == "backoff" and isinstance(value, dict):
+        factor = f", factor {value['factor']:g}" if value.get("factor", 2) != 2 else ""
+        return f"{value['kind']}, {format_duration(value['delay'])}{factor}"
+    return ", ".join(value) if isinstance(value, list) else str(value)
 
 
 def _to_json(value: object) -> object:

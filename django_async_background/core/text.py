@@ -1,4 +1,4 @@
-"""Making text safe to store or to print."""
+"""Text to store or to print."""
 
 
 def storable(text: str) -> str:
@@ -10,3 +10,8 @@ def storable(text: str) -> str:
 def printable(text: str) -> str:
     """Escape control characters, so that the text is safe to print on a terminal."""
     return text if text.isprintable() else "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+def counted(count: int, noun: str) -> str:
+    """A number with its noun, such as "1 job" or "2,000 jobs"."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

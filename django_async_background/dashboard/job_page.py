@@ -1,7 +1,5 @@
 """One job in full."""
 
-from typing import Any
-
 from django.http import HttpRequest, HttpResponse
 from django.utils.translation import gettext as _
 
@@ -10,7 +8,6 @@ from ..compat.tasks import TaskResultDoesNotExist
 from ..core.options import class_path
 from ..core.spec import Spec
 from ..core.text import storable
-from ..durations import format_duration
 from ..exceptions import JobExpired
 from ..masking import masked_arguments, masked_job, masked_meta, masked_result
 from .formats import as_json
@@ -28,7 +25,6 @@ def show(request: HttpRequest, job_id: str) -> HttpResponse:
     except TaskResultDoesNotExist:
         detail = _("It may have been deleted, or pruned after it finished.")
         return problem(request, _("There is no such job"), detail, status=404)
-    spec = Spec.decode(job.spec)
     relatives = {
         _("Parents"): control.parents(job.id, RELATIVES_SHOWN + 1),
         _("Dependents"): control.dependents(job.id, RELATIVES_SHOWN + 1),
@@ -55,10 +51,7 @@ def show(request: HttpRequest, job_id: str) -> HttpResponse:
             for name, value in masked_arguments(job)[:ARGUMENTS_SHOWN]
         ],
         result=as_json(masked_result(job)) if job.state is control.State.SUCCEEDED else None,
-        options=[
-            (name, as_json(value) if name in spec.unknown else _option(name, value))
-            for name, value in spec.options.items()
-        ],
+        options=Spec.decode(job.spec).describe_options().items(),
         attempts=latest_attempts[::-1],
         attempts_hidden=job.attempt_count - len(latest_attempts),
         relatives=[
@@ -67,15 +60,3 @@ def show(request: HttpRequest, job_id: str) -> HttpResponse:
             if found
         ],
     )
-
-
-def _option(name: str, value: Any) -> str:
-    if name in ("timeout", "debounce", "expires", "kill_after"):
-        return format_duration(value)
-    if name == "rate":
-        starts, period = value
-        return f"{starts} / {format_duration(period)}"
-    if name == "backoff" and isinstance(value, dict):
-        factor = f", factor {value['factor']:g}" if value.get("factor", 2) != 2 else ""
-        return f"{value['kind']}, {format_duration(value['delay'])}{factor}"
-    return ", ".join(value) if isinstance(value, list) else str(value)

@@ -11,6 +11,7 @@ from typing import NamedTuple
 from ..compat.settings import settings_module
 from ..config.workers import WorkersConfig
 from ..core.jobs import Outcome
+from ..core.text import counted
 from ..exceptions import QueueBusy, QueueUnreachable
 from ..scheduler.scheduler import Scheduler
 from ..store.base import Store, WorkerInfo, WorkerSession
@@ -143,7 +144,7 @@ class Startup:
             f"  Settings:  {info.settings or 'configured in code'}",
             f"  Queue:     {self._store.location}",
             f"  Queues:    {queues}",
-            f"  Slots:     {info.threads} threads, {info.coroutines} coroutines",
+            f"  Slots:     {counted(info.threads, 'thread')}, {counted(info.coroutines, 'coroutine')}",
             "  Schedules: " + "\n             ".join(schedules),
         ]
         if info.number not in self._workers_config.numbers:

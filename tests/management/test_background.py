@@ -271,3 +271,9 @@ def test_retry_and_run_say_what_they_do_about_parents_and_times(background):
     assert background("retry", child.id, "--parents", "retry", "--keep-time").out == "Retried 2 jobs.\n"
     assert (state(parent), state(child)) == ("scheduled", "blocked")
     assert "no longer waits for its parents" in background("run", child.id).err
+
+
+def test_show_gives_options_as_people_write_them(background):
+    result = work.using(rate="100/m", timeout="5m").enqueue()
+    shown = background("show", result.id).out
+    assert "rate = 100 / 1 min" in shown and "timeout = 5 min" in shown

@@ -8,11 +8,11 @@ from django.core.management.base import CommandError
 from ... import control
 from ...core.jobs import State
 from ...core.options import class_path
+from ...core.text import counted
 from ...exceptions import CommitUnknown
 from .arguments import add_filters, filters, text
 from .base import Options, Report, Subcommand
 from .jobs import find_job, no_such_job
-from .terminal import counted
 
 
 class _Action(Subcommand):

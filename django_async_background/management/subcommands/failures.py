@@ -1,9 +1,10 @@
 from argparse import ArgumentParser
 
 from ... import control
+from ...core.text import counted
 from .arguments import add_filters, filters
 from .base import Options, Report, Subcommand
-from .terminal import PROGRESS_EVERY, counted, table
+from .terminal import PROGRESS_EVERY, table
 from .values import attributes, moment
 
 

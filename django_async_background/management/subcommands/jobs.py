@@ -10,12 +10,13 @@ from ...compat.tasks import TaskResultDoesNotExist
 from ...config.workers import parse_positive_int
 from ...core.jobs import Attempt, Job
 from ...core.spec import Spec
+from ...core.text import counted
 from ...masking import masked_arguments, masked_job, masked_meta, masked_result
 from ..argument_types import argparse_type
 from .arguments import add_filters, filters
 from .base import Options, Report, Subcommand
 from .job_steps import steps_data, steps_lines
-from .terminal import PROGRESS_EVERY, cell, counted, fields, table
+from .terminal import PROGRESS_EVERY, cell, fields, table
 from .values import attributes, duration, moment
 
 _ARGUMENTS_WIDTH = 50
@@ -83,6 +84,7 @@ class Show(Subcommand):
             raise CommandError(no_such_job(options["id"]))
         job = masked_job(job)
         wait = control.why_waiting(job)
+        spec = Spec.decode(job.spec)
         steps = control.steps(job, options["steps"])
         data = {
             **_summary(job),
@@ -94,11 +96,11 @@ class Show(Subcommand):
             "scope": job.scope,
             "failure_handler": control.failure_handler(job),
             **steps_data(steps),
-            "options": Spec.decode(job.spec).options,
+            "options": spec.options,
             "result": masked_result(job),
             "attempts": [_attempt(attempt) for attempt in job.attempts],
         }
-        return Report(data, _details(data, steps))
+        return Report(data, _details(data, spec, steps))
 
 
 def find_job(job_id: str) -> Job | None:
@@ -143,7 +145,7 @@ def _row(job: Mapping[str, Any], stored: Job) -> Sequence[object]:
     return job["id"], job["task"], _state(job), job["queue"], job["attempt_count"], latest, arguments, short
 
 
-def _details(job: Mapping[str, Any], steps: control.SavedSteps) -> Iterator[str]:
+def _details(job: Mapping[str, Any], spec: Spec, steps: control.SavedSteps) -> Iterator[str]:
     progress, handler = job["progress"], job["failure_handler"]
     yield from fields(
         [
@@ -164,10 +166,12 @@ def _details(job: Mapping[str, Any], steps: control.SavedSteps) -> Iterator[str]
     )
     if job["why_waiting"]:
         yield from ("", "Why it is waiting:", *(f"  {reason}" for reason in job["why_waiting"]))
-    for part in ("arguments", "metadata", "options"):
+    for part in ("arguments", "metadata"):
         if job[part]:
             yield from ("", f"{part.title()}:")
             yield from (f"  {name} = {_as_json(value)}" for name, value in job[part].items())
+    if spec.options:
+        yield from ("", "Options:", *(f"  {name} = {text}" for name, text in spec.describe_options().items()))
     yield from steps_lines(steps)
     for attempt in job["attempts"]:
         started, finished = attempt["started"], attempt["finished"]

@@ -4,11 +4,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from ... import control
+from ...core.text import counted
 from ...durations import parse_duration
 from ..argument_types import argparse_type
 from .arguments import text
 from .base import Options, Report, Subcommand
-from .terminal import PROGRESS_EVERY, counted
+from .terminal import PROGRESS_EVERY
 
 
 class Prune(Subcommand):

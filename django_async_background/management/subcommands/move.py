@@ -1,9 +1,9 @@
 from argparse import ArgumentParser
 
 from ... import control
+from ...core.text import counted
 from .arguments import text
 from .base import Options, Report, Subcommand
-from .terminal import counted
 
 
 class Move(Subcommand):

@@ -4,9 +4,10 @@ from typing import Any
 
 from ... import control
 from ...compat.settings import settings_module
+from ...core.text import counted
 from .base import Options, Report, Subcommand
 from .health import health_data, without_repeats
-from .terminal import counted, fields, table
+from .terminal import fields, table
 from .values import attributes, duration, moment
 
 _TIMEOUT = 1.0  # seconds for the workers to answer

@@ -60,10 +60,6 @@ def cell(value: object) -> str:
     return "-" if value in (None, "") else printable(str(value))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
-
-
 def _padded(text: str, width: int, to_the_right: bool) -> str:
     padding = " " * (width - _width(text))
     return padding + text if to_the_right else text + padding
