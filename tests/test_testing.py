@@ -1,4 +1,7 @@
 import sys
+import tempfile
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from datetime import timedelta
 
@@ -9,10 +12,13 @@ from django.utils import timezone
 from freezegun import freeze_time
 
 from django_async_background import UnknownTask, control, enqueue_many, testing
+from django_async_background.store import scratch
 from django_async_background.store.queries import browse
+from django_async_background.store.sqlite import SqliteStore
 from tests.app import tasks
 from tests.app.models import Counter
 from tests.client import jobs
+from tests.harness import PATIENCE
 from tests.worker import everywhere
 from tests.worker.jobs import acount, postpone
 
@@ -68,9 +74,26 @@ class TestSimple(Checks, SimpleTestCase):
 )
 def test_a_projects_tests_each_get_a_queue_with_only_their_test_datas_jobs(project, command):
     project.write("test_shop.py", PROJECT_TESTS)
-    assert project.spawn(sys.executable, *command).wait() == 0
+    (temporary := project.folder / "temporary").mkdir()
+    assert project.spawn(sys.executable, *command, env={"TMPDIR": str(temporary)}).wait() == 0
     assert "12 tests" in project.started[0].output or "12 passed" in project.started[0].output
     assert not project.path.parent.exists()
+    assert list(temporary.glob("background-test-*")) == []
+
+
+def test_threads_that_first_use_the_queue_together_get_one_queue_and_leave_no_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    together = threading.Barrier(2, timeout=PATIENCE)
+
+    def open_file(path):
+        together.wait()
+        return SqliteStore(path)
+
+    with ThreadPoolExecutor(2) as threads:
+        first, second = threads.map(scratch.get_scratch, [open_file] * 2)
+    assert first is second
+    scratch.after_test()
+    assert list(tmp_path.iterdir()) == []
 
 
 class TestInsideATestCase(TestCase):

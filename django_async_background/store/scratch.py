@@ -22,7 +22,8 @@ class ClassJobs(NamedTuple):
 
 
 class _Template(NamedTuple):
-    store: Store
+    # In memory, because a parallel run ends its processes without their exit handlers.
+    file_content: bytes
     jobs: ClassJobs
 
 
@@ -41,21 +42,23 @@ def get_scratch(open_file: Callable[[Path], Store]) -> Store:
     call_around_each_test(before_test, after_test)
     path = Path(tempfile.mkdtemp(prefix="background-test-")) / "queue.sqlite3"
     if (template := _templates.get(os.getpid())) and template.jobs.still_apply():
-        template.store.backup(path)
+        path.write_bytes(template.file_content)
     store = open_file(path)
     store.clock = _now  # type: ignore[attr-defined]
-    return _stores.setdefault(os.getpid(), store)
+    if (first := _stores.setdefault(os.getpid(), store)) is not store:  # Another thread was faster.
+        _delete(store)
+    return first
 
 
 def before_test() -> None:
     """Drop what was enqueued since the last test, apart from the jobs of the class's test data."""
     if (store := _stores.get(os.getpid())) and (jobs := find_class_jobs(store)):
-        _drop_template()
         store.write(
             "DELETE FROM jobs WHERE seq < (SELECT min(seq) FROM jobs WHERE id IN (SELECT value FROM json_each(:ids)))",
             {"ids": json.dumps(list(jobs.ids))},
         )
-        _templates[os.getpid()] = _Template(_stores.pop(os.getpid()), jobs)
+        store.backup(copy := Path(store.location).with_name("template"))
+        _templates[os.getpid()] = _Template(copy.read_bytes(), jobs)
     after_test()
 
 
@@ -70,15 +73,9 @@ def _now() -> float:
     return time.time()
 
 
-def _drop_template() -> None:
-    if template := _templates.pop(os.getpid(), None):
-        _delete(template.store)
-
-
 def _delete(store: Store) -> None:
     store.close()
     shutil.rmtree(Path(store.location).parent, ignore_errors=True)
 
 
 atexit.register(after_test)
-atexit.register(_drop_template)
