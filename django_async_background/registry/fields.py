@@ -19,7 +19,7 @@ from ..exceptions import InvalidOption, suggestion
 from ..timing import Interval
 from .commands import parse_command
 from .declarations import Ambiguous
-from .yaml_tree import plain_value
+from .yaml_scalars import plain_value
 
 # The keys that take a number or a flag, which mean the same with and without quotes.
 _FLAGS = ("enabled", "catch_up", "process", "unique")

@@ -9,7 +9,6 @@ from ..core.dotted_paths import path_of
 from .declarations import Declaration
 from .entries import Entry, read_entry
 from .in_place import Declared
-from .jobs_file import read_jobs_file
 
 _JOBS_SETTING = "BACKGROUND['JOBS']"
 
@@ -66,6 +65,8 @@ def read_written(settings: Settings) -> Written:
     problems: list[Problem] = []
     declarations = _read_jobs_setting(settings.jobs, problems)
     if settings.jobs_file:
+        from .jobs_file import read_jobs_file  # Only a site with a jobs file spends time on importing PyYAML.
+
         declarations += read_jobs_file(settings.jobs_file, problems)
 
     first: dict[str, Declaration] = {}

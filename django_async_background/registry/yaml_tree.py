@@ -4,24 +4,17 @@ The values are built from the parser's events. `yaml.load` would accept a repeat
 types of scalars, recurse without a limit, and drop the line numbers.
 """
 
-import re
 from typing import Any, NamedTuple
 
 import yaml
 
-from .declarations import Ambiguous
+from .yaml_scalars import plain_value
 
 MAX_DEPTH = 32
 MAX_SIZE = 16 * 1024 * 1024  # characters, with every alias written out
 _OVERHEAD = 16  # added for each value, so that many small values reach the limit too
 
 _STRING_TAGS = ("!", "tag:yaml.org,2002:str")
-_CONSTANTS = {"": None, "~": None, "null": None, "true": True, "false": False}
-_INTEGER = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,30})")
-_FRACTION = re.compile(r"[-+]?(?:0|[1-9][0-9]{0,30})?\.[0-9]{1,30}")
-_AMBIGUOUS = re.compile(
-    r"yes|no|on|off|[-+]?(?:[0-9][0-9_]*(?:\.[0-9_]*)?(?:e[-+]?[0-9]+)?|0x[0-9a-f_]+|0[ob][0-7_]+|\.inf|\.nan)"
-)
 
 
 class Refused(Exception):
@@ -146,15 +139,3 @@ def _merge(item: Item, mapping: Located) -> None:
 
 def _line(event: Any) -> int:
     return int(event.start_mark.line) + 1
-
-
-def plain_value(text: str) -> object:
-    """Return what this text means without quotes."""
-    lower = text.lower()
-    if lower in _CONSTANTS:
-        return _CONSTANTS[lower]
-    if _INTEGER.fullmatch(text):
-        return int(text)
-    if _FRACTION.fullmatch(text):
-        return float(text)
-    return Ambiguous(text) if _AMBIGUOUS.fullmatch(lower) else text
