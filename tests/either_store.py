@@ -16,9 +16,11 @@ _TABLES = "SELECT tablename FROM pg_tables WHERE schemaname = 'background' AND t
 
 @cache
 def _database():
-    """It lasts as long as the server. The context is returned too, or it would be closed and drop the database."""
-    context = shared_server().database()
-    return context.__enter__(), context
+    """Its entry for DATABASES, and a connection to it on which no trigger fires. Both last as long as the server."""
+    database = shared_server().create_database()
+    client = shared_server().connect(database["NAME"])
+    client.execute("SET session_replication_role = replica")
+    return database, client
 
 
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.newest_only)])
@@ -27,13 +29,11 @@ def either_store(request, tmp_path, settings):
     if request.param == "sqlite":
         yield {"PATH": tmp_path / "queue.sqlite3"}
         return
-    database, _ = _database()
+    database, client = _database()
     connections.settings["queue"] = connections.configure_settings({"default": dict(database)})["default"]
     yield {"DATABASE": "queue"}
     get_store().close()
     with suppress(AttributeError):
         del connections["queue"]
     del connections.settings["queue"]
-    with shared_server().connect(database["NAME"]) as client:
-        deletes = [f"DELETE FROM background.{table}" for (table,) in client.execute(_TABLES)]
-        client.execute(";".join(["SET session_replication_role = replica", *deletes]))  # No trigger fires.
+    client.execute(";".join(f"DELETE FROM background.{table}" for (table,) in client.execute(_TABLES)))

@@ -92,20 +92,26 @@ class PostgresServer:
 
         return psycopg.connect(host=str(self.folder), port=self.port, user="test", dbname=database, autocommit=True)
 
-    @contextmanager
-    def database(self, options=""):
+    def create_database(self, options=""):
         """An empty database, as an entry for DATABASES."""
         name = next(self._names)
         with self.connect() as connection:
             connection.execute(f"CREATE DATABASE {name} {options}")
+        return {
+            "ENGINE": "django.db.backends.postgresql",
+            "NAME": name,
+            "USER": "test",
+            "HOST": self.host,
+            "PORT": self.port,
+        }
+
+    @contextmanager
+    def database(self, options=""):
+        """Like `create_database`, and drops it afterwards."""
+        entry = self.create_database(options)
+        name = entry["NAME"]
         try:
-            yield {
-                "ENGINE": "django.db.backends.postgresql",
-                "NAME": name,
-                "USER": "test",
-                "HOST": self.host,
-                "PORT": self.port,
-            }
+            yield entry
         finally:
             with self.connect() as connection:
                 connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
