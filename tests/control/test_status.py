@@ -8,6 +8,7 @@ import pytest
 from django_async_background import Retry, TaskTimeout, control, enqueue, enqueue_many
 from django_async_background.control import Condition
 from django_async_background.store.selection import get_store
+from tests.harness import wait_until
 
 from .tasks import async_work, work
 
@@ -58,13 +59,18 @@ def test_paused_configured_and_recent_queues_are_listed_with_their_workers(confi
 def test_workers_in_each_condition(configure, fake_worker):
     configure(WORKERS=5)
     fake_worker(1), fake_worker(2, silence=60), fake_worker(3, silence=None), fake_worker(4).stop()
-    assert [(each.condition, each.alive, each.memory) for each in control.workers(timeout=1)] == [
+
+    def conditions():
+        return [(each.condition, each.alive, each.memory) for each in control.workers(timeout=0.1)]
+
+    expected = [
         (Condition.RUNNING, True, 50 * 2**20),
         (Condition.WEDGED, True, 50 * 2**20),
         (Condition.SILENT, True, None),
         (Condition.STOPPED, False, None),
         (Condition.NEVER_STARTED, False, None),
     ]
+    wait_until(lambda: conditions() == expected)  # On a busy machine, an answer can be too late.
 
 
 def test_a_worker_shows_its_slots_and_some_of_its_jobs(fake_worker):

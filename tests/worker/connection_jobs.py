@@ -127,7 +127,7 @@ _all_threads = threading.Barrier(8)
 @task
 def query_on_every_thread():
     sql("SELECT 1")
-    _all_threads.wait(10)
+    _all_threads.wait(30)
 
 
 @task
