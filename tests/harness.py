@@ -15,6 +15,8 @@ from pathlib import Path
 
 import psutil
 
+from tests.warm_start import WarmProcess
+
 ROOT = Path(__file__).parent.parent
 PATIENCE = 30
 
@@ -59,13 +61,15 @@ def free_port():
     return port
 
 
+def _new_process(command, **options):
+    return subprocess.Popen(command, stdin=subprocess.DEVNULL, stderr=subprocess.STDOUT, **options)
+
+
 class Running:
-    def __init__(self, command, log, **options):
+    def __init__(self, command, log, launch=_new_process, **options):
         self.log = log
         with log.open("wb") as output:
-            self.process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.STDOUT, **options
-            )
+            self.process = launch(command, stdout=output, **options)
         self.pid = self.process.pid
 
     @property
@@ -118,6 +122,8 @@ class Project:
             "PYTHONPATH": os.pathsep.join([str(folder), str(ROOT)]),
             "PYTHONUNBUFFERED": "1",
         }
+        self.starts_warm = sys.platform == "linux"  # Elsewhere, a fork without an exec is not safe.
+        self._usual_environment = dict(self.environment)
         self.started = []
         self.cleanups = ExitStack()
         self._settings = settings
@@ -148,6 +154,11 @@ class Project:
         for cached in self.folder.glob(f"__pycache__/{Path(name).stem}.*"):
             cached.unlink(missing_ok=True)
 
+    def hide_modules(self, *names):
+        """The project's processes behave as if these were not installed."""
+        self.starts_warm = False
+        self.configure(f"import sys; sys.modules.update(dict.fromkeys({names!r}))")
+
     def prepend_to_manage(self, code):
         """Has each command run this code first, with Django set up."""
         self.write("manage.py", f"import django; django.setup()\n{code}\n{(self.folder / 'manage.py').read_text()}")
@@ -165,16 +176,23 @@ class Project:
         self.started.append(Running([str(part) for part in command], log, **options))
         return self.started[-1]
 
+    def spawn_python(self, *arguments, env=None):
+        """A warm start, unless the test has changed the environment, which Python and the libraries read early."""
+        if self.starts_warm and self.environment | (env or {}) == self._usual_environment:
+            drivers = {"psycopg" for entry in self.databases.values() if "postgresql" in entry.get("ENGINE", "")}
+            return self.spawn(sys.executable, *arguments, launch=WarmProcess, more_libraries=drivers)
+        return self.spawn(sys.executable, *arguments, env=env)
+
     def start(self, *flags, wait=1, env=None):
         """`runbackground`, once `wait` workers have started."""
-        running = self.spawn(sys.executable, "manage.py", "runbackground", *flags, env=env)
+        running = self.spawn_python("manage.py", "runbackground", *flags, env=env)
         if wait:
             running.wait_for("  Schedules:", wait)
         return running
 
     def manage(self, *arguments, env=None):
         """Runs a command to its end."""
-        running = self.spawn(sys.executable, "manage.py", *arguments, env=env)
+        running = self.spawn_python("manage.py", *arguments, env=env)
         running.returncode = running.wait()
         return running
 
@@ -185,7 +203,7 @@ class Project:
 
     def python(self, code, env=None):
         """Starts a script with Django set up."""
-        return self.spawn(sys.executable, "-c", f"import django; django.setup()\n{code}", env=env)
+        return self.spawn_python("-c", f"import django; django.setup()\n{code}", env=env)
 
     def migrate(self):
         assert self.manage("migrate", "--run-syncdb").returncode == 0

@@ -19,6 +19,7 @@ def site(kind, main="sqlite", **background):
     with ExitStack() as stack:
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="background-chaos-")))
         project = Project(folder, SimpleNamespace())
+        project.starts_warm = False
         if main == "postgres":
             project.databases["default"] = stack.enter_context(shared_server().database())
         if kind == "postgres":

@@ -53,7 +53,8 @@ idle_connections.IDLE_TIME = connection_sources.SPARE_MAX_AGE = 1000
 @pytest.mark.parametrize("driver", ["psycopg", "psycopg2"])
 def test_jobs_of_every_kind_reuse_one_connection_and_survive_its_loss(project, postgres_database, driver):
     require(find_spec(driver), f"{driver} is not installed.")
-    project.configure("import sys; sys.modules['psycopg'] = None" if driver == "psycopg2" else "")
+    if driver == "psycopg2":
+        project.hide_modules("psycopg")
     project.add_app("patient", LONG_IDLE_TIME)
     start(project, postgres_database)
     in_child = jobs.backend.using(process=True)

@@ -52,7 +52,7 @@ def test_each_function_gives_the_same_result_everywhere_and_every_time(project, 
         project.databases["default"]["CONN_MAX_AGE"] = None
     if database == "psycopg2":
         require(find_spec("psycopg2"), "psycopg2 is not installed.")
-        project.configure("import sys; sys.modules['psycopg'] = None")
+        project.hide_modules("psycopg")
     (project.folder / "site_app/management/commands").mkdir(parents=True)
     project.write("site_app/__init__.py", SITE_APP)
     project.write("site_app/management/commands/rows.py", "from tests.worker.everywhere import Command")

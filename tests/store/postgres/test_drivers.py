@@ -99,7 +99,8 @@ def test_green_threads_enqueue_and_let_each_other_run(project, postgres_database
 def test_a_site_and_its_workers_need_only_psycopg2(project, postgres_database, pooled_database):
     project.databases["direct"] = postgres_database
     use_database(project, pooled_database, POLL=600)
-    project.configure("import sys; sys.modules['psycopg'] = None; BACKGROUND['WORKER_DATABASE'] = 'direct'")
+    project.hide_modules("psycopg")
+    project.configure("BACKGROUND['WORKER_DATABASE'] = 'direct'")
     running = project.start()
     assert project.python(ON_PSYCOPG2).wait() == 0
     assert running.stop() == 0

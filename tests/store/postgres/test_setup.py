@@ -81,7 +81,7 @@ def test_a_queues_name_stays_text(queue, text):
 
 def test_without_psycopg_the_error_says_what_to_install(project):
     use_database(project, {"ENGINE": "django.db.backends.postgresql", "NAME": "queue"})
-    project.configure("import sys; sys.modules['psycopg'] = sys.modules['psycopg2'] = None")
+    project.hide_modules("psycopg", "psycopg2")
     command = project.manage("background", "status")
     assert command.returncode == 1
     assert "django-async-background[postgres]" in command.output

@@ -33,7 +33,7 @@ queue = Driver(SqliteStore(Path(sys.argv[1]), fsync=False))
 
 
 def script(project, code, path=None):
-    return project.spawn(sys.executable, "-c", PRELUDE + code, path or project.path)
+    return project.spawn_python("-c", PRELUDE + code, path or project.path)
 
 
 def stored(path):
