@@ -213,7 +213,8 @@ def _raised(task: AnyTask, run: Run, result: "TaskResult[..., Any]", error: Base
     if run.received and outcome.traceback:
         # Whoever shows the traceback later knows only the secrets in the job's arguments and metadata.
         outcome = outcome._replace(traceback=masker_for(job).known(outcome.traceback))
-    if outcome.state is State.SCHEDULED and outcome.exception:
+    # Only `testing.interrupt` ends an attempt as lost here, and a killed process would log nothing.
+    if outcome.state is State.SCHEDULED and outcome.exception and outcome.ending is not Ending.LOST:
         wait = format_duration(outcome.delay or 0)
         with suppress(BaseException):  # Formatting the error runs the job's code, which may raise.
             logger.warning("Job %s (%s) failed, and will run again in %s.", job.id, job.task, wait, exc_info=error)

@@ -67,7 +67,7 @@ def test_eager_wakes_an_earlier_job_from_async_code_and_raises_its_error():
         ({"step": "pause"}, "a123", "z", "interrupted"),
     ],
 )
-def test_interrupt_stops_a_job_once_at_a_step_or_an_item(db, where, before, after, ending):
+def test_interrupt_stops_a_job_once_at_a_step_or_an_item(db, caplog, where, before, after, ending):
     Counter.objects.bulk_create(Counter(pk=key) for key in (1, 2, 3))
     calls = []
 
@@ -85,6 +85,7 @@ def test_interrupt_stops_a_job_once_at_a_step_or_an_item(db, where, before, afte
         testing.drain()
     assert "".join(calls) == before + after
     assert [each.ending for each in control.job(result.id).attempts] == [ending, "succeeded"]
+    assert "failed" not in caplog.text
 
 
 def test_interrupt_says_when_no_job_came_to_its_step():
