@@ -20,7 +20,9 @@ def either_store(tmp_path):
 
 @pytest.fixture(scope="package")
 def browser():
-    require(chromium := shutil.which("chromium"), "chromium is not installed")
+    # The shell draws the same pages, and does not spend time on a window's toolbar for each test.
+    chromium = shutil.which("chromium-headless-shell") or shutil.which("chromium")
+    require(chromium, "chromium is not installed")
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
         patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")  # Playwright keeps an event loop on this thread.
         yield playwright.chromium.launch(executable_path=chromium, args=FLAGS)
