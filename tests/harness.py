@@ -123,7 +123,7 @@ class Project:
             "PYTHONUNBUFFERED": "1",
         }
         self.starts_warm = sys.platform == "linux"  # Elsewhere, a fork without an exec is not safe.
-        self._usual_environment = dict(self.environment)
+        self.warm_environment = dict(self.environment)
         self.started = []
         self.cleanups = ExitStack()
         self._settings = settings
@@ -178,10 +178,14 @@ class Project:
 
     def spawn_python(self, *arguments, env=None):
         """A warm start, unless the test has changed the environment, which Python and the libraries read early."""
-        if self.starts_warm and self.environment | (env or {}) == self._usual_environment:
-            drivers = {"psycopg" for entry in self.databases.values() if "postgresql" in entry.get("ENGINE", "")}
-            return self.spawn(sys.executable, *arguments, launch=WarmProcess, more_libraries=drivers)
-        return self.spawn(sys.executable, *arguments, env=env)
+        if not self.starts_warm or self.environment | (env or {}) != self.warm_environment:
+            return self.spawn(sys.executable, *arguments, env=env)
+        modules = []
+        if any("postgresql" in entry.get("ENGINE", "") for entry in self.databases.values()):
+            modules.append("psycopg")
+        if not self._extra.strip():  # Code in the settings must run before this import, as it does in a site.
+            modules.append("django_async_background")
+        return self.spawn(sys.executable, *arguments, launch=WarmProcess, more_modules=modules)
 
     def start(self, *flags, wait=1, env=None):
         """`runbackground`, once `wait` workers have started."""

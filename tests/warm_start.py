@@ -1,7 +1,7 @@
 """Starts a Python script in a fork of an interpreter that has already imported Django and the other libraries.
 
 Those imports are most of the cost of a start. The script still gets a process of its own, in which
-it imports the settings, the package and the tasks in their usual order.
+it reads the settings, sets Django up and imports the tasks.
 
 /proc shows such a process with the first interpreter's command line and environment. A test that
 depends on those, or on which libraries are imported, sets `project.starts_warm = False`.
@@ -31,13 +31,16 @@ _asking = threading.Lock()
 
 
 class WarmProcess:
-    """The part of `Popen` that the tests use. `command` runs a script, or code after -c."""
+    """The part of `Popen` that the tests use. `command` runs a script, or code after -c.
 
-    def __init__(self, command, *, stdout, cwd, env, more_libraries):
+    `more_modules` are imported beforehand too.
+    """
+
+    def __init__(self, command, *, stdout, cwd, env, more_modules):
         self.args, self.returncode = command, None
         start = {"command": command, "log": stdout.name, "folder": str(cwd), "environment": env}
         with _asking:
-            self._server = _server(*more_libraries)
+            self._server = _server(*more_modules)
             self.pid = self._ask(start=start)
 
     def poll(self):
@@ -65,12 +68,12 @@ class WarmProcess:
 
 
 @cache
-def _server(*more_libraries):
+def _server(*more_modules):
     """It ends with this process, when its input closes."""
     # setproctitle finds the command line through the first variable, so no script may change that one.
-    environment = {"PYTHONUNBUFFERED": "1", **os.environ, "PYTHONPATH": ""}
+    environment = {"PYTHONUNBUFFERED": "1", **os.environ, "PYTHONPATH": str(Path(__file__).parent.parent)}
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    command = [sys.executable, "-P", "-u", __file__, *LIBRARIES.split(), *more_libraries]
+    command = [sys.executable, "-P", "-u", __file__, *LIBRARIES.split(), *more_modules]
     return subprocess.Popen(command, env=environment, bufsize=0, **pipes)
 
 

@@ -13,7 +13,9 @@ AENQUEUE = "import asyncio; from mysite.tasks import double; asyncio.run(double.
 
 @pytest.fixture
 def site(new_site):
-    return new_site()
+    site = new_site()
+    site.warm_environment = dict(site.environment)
+    return site
 
 
 def other_settings(site, line=""):
