@@ -8,11 +8,14 @@ from typing import Any
 
 from django.db.backends.sqlite3.base import DatabaseWrapper, SQLiteCursorWrapper
 
+from .sqlite_turns import Turns, turns_at
+
 # The driver runs one statement for each call, so its first word says what it does.
 _PLAIN_STATEMENT = re.compile(
     r"\s*(?:SELECT|INSERT|UPDATE|DELETE|REPLACE|WITH|BEGIN|SAVEPOINT|RELEASE|ROLLBACK|COMMIT)\b", re.IGNORECASE
 )
-_HARMLESS_METHODS = {"commit", "rollback", "getlimit", "getconfig", "interrupt"}
+_WRITE = re.compile(r"\s*(?:INSERT|UPDATE|DELETE|REPLACE|BEGIN\s+(?:IMMEDIATE|EXCLUSIVE))\b", re.IGNORECASE)
+_HARMLESS_METHODS = {"getlimit", "getconfig", "interrupt"}
 
 
 class SqliteSession:
@@ -22,6 +25,7 @@ class SqliteSession:
         self.raw = connect(params | {"factory": _Connection})
         (_, _, self._path), *attached = self._pragma("database_list")
         self._file = _identity(self._path)
+        self.raw.turns = turns_at(self._path)
         self.raw.is_changed = bool(attached)  # A job could leave rows in a temporary database.
 
     def is_unchanged(self) -> bool:
@@ -59,6 +63,8 @@ class _Connection(sqlite3.Connection):
     """Any use counts as a change, except what Django does to run plain statements."""
 
     is_changed = False
+    turns: Turns | None = None
+    _has_turn = False
 
     def __setattr__(self, name: str, value: object) -> None:
         if name != "isolation_level":  # Django sets this one for each wrapper.
@@ -71,6 +77,34 @@ class _Connection(sqlite3.Connection):
         self.is_changed = True
         return super().cursor(factory)
 
+    def commit(self) -> None:
+        try:
+            super().commit()
+        finally:
+            self._end_turn()
+
+    def rollback(self) -> None:
+        try:
+            super().rollback()
+        finally:
+            self._end_turn()
+
+    def close(self) -> None:
+        self.is_changed = True
+        try:
+            super().close()
+        finally:
+            self._end_turn(is_closed=True)
+
+    def _begin_turn(self) -> None:
+        # A transaction may hold a lock that the other writers wait for, so it must not wait for them.
+        if self.turns and not self._has_turn and not self.in_transaction:
+            vars(self)["_has_turn"] = self.turns.begin()
+
+    def _end_turn(self, *, is_closed: bool = False) -> None:
+        if self.turns and self._has_turn and (is_closed or not self.in_transaction) and vars(self).pop("_has_turn", 0):
+            self.turns.end()
+
 
 def _changing(method: Callable[..., Any]) -> Callable[..., Any]:
     def call(self: _Connection, /, *args: Any, **kwargs: Any) -> Any:
@@ -81,7 +115,7 @@ def _changing(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 for _name, _method in vars(sqlite3.Connection).items():
-    if callable(_method) and not _name.startswith("_") and _name not in {*_HARMLESS_METHODS, "cursor"}:
+    if callable(_method) and not _name.startswith("_") and _name not in {*_HARMLESS_METHODS, *vars(_Connection)}:
         setattr(_Connection, _name, _changing(_method))
 
 
@@ -89,17 +123,28 @@ class _Cursor(SQLiteCursorWrapper):
     connection: Any
 
     def execute(self, query: Any, params: Any = None) -> Any:
-        self._note(query)
-        return super().execute(query, params)
+        return self._run(super().execute, query, params)
 
     def executemany(self, query: Any, param_list: Any) -> Any:
-        self._note(query)
-        return super().executemany(query, param_list)
+        return self._run(super().executemany, query, param_list)
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            self.connection._end_turn()
 
     def executescript(self, script: str, /) -> Any:
         self.connection.is_changed = True
         return super().executescript(script)
 
-    def _note(self, query: object) -> None:
+    def _run(self, execute: Callable[[Any, Any], Any], query: object, params: object) -> Any:
         if not (isinstance(query, str) and _PLAIN_STATEMENT.match(query)):
             self.connection.is_changed = True
+        elif _WRITE.match(query):
+            self.connection._begin_turn()
+        try:
+            return execute(query, params)
+        finally:
+            if self.description is None:  # A write that returns rows ends only when they have been read.
+                self.connection._end_turn()

@@ -1,36 +1,32 @@
-"""Letting the jobs of one process use a SQLite file one statement after another.
+"""Letting the jobs of one process write to a SQLite file one after another.
 
-A connection that finds the file locked sleeps for a millisecond or more, and SQLite does not wake
-it when the lock is free. A thread that waits for its turn here is woken at once. A turn gives only
-speed: SQLite's own locks still decide who may write.
+A connection that finds the file locked sleeps for up to 100 ms, and SQLite does not wake it when
+the lock is free. A thread that waits for its turn here is woken at once. Turns only give speed:
+SQLite's own locks still decide who may write.
 """
 
 import threading
 import time
-from collections.abc import Callable
 from functools import cache
-from typing import Any
 
-PATIENCE = 0.02  # Nobody waits for a statement that has run for longer than this.
+LONGEST_TURN = 1.0  # After this, the others go on to SQLite's own wait, with its timeout.
 
 
 class Turns:
-    """The turns at one file."""
+    """The turns at one file. A turn may end on another thread than it began."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._ends = 0.0
+        self._began = 0.0
 
-    def run(self, statement: Callable[..., Any], *args: Any) -> Any:
-        """Call the function in its turn, or beside a statement that is slow."""
-        while not self._lock.acquire(timeout=max(0, self._ends - time.monotonic())):
-            if time.monotonic() >= self._ends:
-                return statement(*args)
-        try:
-            self._ends = time.monotonic() + PATIENCE
-            return statement(*args)
-        finally:
-            self._lock.release()
+    def begin(self) -> bool:
+        """Wait for a turn. Returns False if the caller must go on without one."""
+        if has_turn := self._lock.acquire(timeout=max(0, self._began + LONGEST_TURN - time.monotonic())):
+            self._began = time.monotonic()
+        return has_turn
+
+    def end(self) -> None:
+        self._lock.release()
 
 
 @cache
