@@ -46,7 +46,7 @@ def decode_value(text: str) -> Any:
         return join(value, _scan(text, end + 1)[0])
     except UnreadableValue:
         raise
-    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, TypeError, AttributeError, IndexError, RecursionError) as error:
         raise UnreadableValue(f"The stored types do not fit their value: {error}") from None
 
 
@@ -107,7 +107,8 @@ def _encode_any(whole: object, parts: list[Any], levels: int, json_only: bool) -
         with suppress(TypeError):  # Most large values are plain, and the encoder is much faster.
             return _encode(whole)
     plain, types = Splitter().split(whole, -levels)
-    check_size([plain], -levels)  # The encoded forms have not been measured yet.
+    if not are_small([plain]):
+        check_size([plain], -levels)  # The encoded forms have not been measured yet.
     return f"{_encode(plain)}\n{_encode(types)}" if types else _encode(plain)
 
 

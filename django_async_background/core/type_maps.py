@@ -12,7 +12,6 @@ be mistaken for a tag. It has the form of the value, and is one of these:
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from itertools import groupby
 from typing import Any
 
 from django.utils.functional import Promise
@@ -43,12 +42,17 @@ class Splitter:
 
     def split(self, value: Any, depth: int = 0) -> tuple[Any, TypeMap]:
         """Return the plain value and its map. Raises TypeError or ValueError."""
-        self._room -= 1 + (str.__len__(value) if issubclass(type(value), str) else 0)
+        kind = type(value)
+        self._room -= 1 + (str.__len__(value) if issubclass(kind, str) else 0)
         if self._room < 0:
             raise ValueError(TOO_LARGE)
         if depth > MAX_DEPTH:
             raise ValueError(TOO_DEEP)
-        if type(value) not in JSON_TYPES and (found := type_of(value)):
+        if kind is str or kind is int:
+            return value, None
+        if kind is dict:
+            return self._split_dict(value, depth + 1)
+        if kind not in JSON_TYPES and (found := type_of(value)):
             return self._split_typed(found, value, depth)
         if value is None or isinstance(value, str | int | float | bytes):
             return value, None
@@ -77,18 +81,22 @@ class Splitter:
         return plain, {"type": found.name, **details} if details else found.name
 
     def _split_dict(self, value: Mapping[Any, Any], depth: int) -> tuple[Any, TypeMap]:
-        found: dict[str, tuple[TypeMap, Any, TypeMap]] = {}
+        plain: dict[str, Any] = {}
+        key_maps: dict[str, TypeMap] = {}
+        value_maps: dict[str, TypeMap] = {}
         for key, item in value.items():
-            text, key_types = self._split_key(key, depth)
-            if text in found and (key_types or found[text][0]):
+            text, key_types = self.split(key, depth) if type(key) is str else self._split_key(key, depth)
+            if text in plain and (key_types or text in key_maps):
                 raise TypeError("Two keys of a dict have the same text")
-            found[text] = (key_types, *self.split(item, depth))
+            if key_types:
+                key_maps[text] = key_types
+            plain[text], value_maps[text] = self.split(item, depth)
         if self._sort_keys:
-            found = dict(sorted(found.items()))
-        keys = _to_runs(each[0] for each in found.values())
-        values = _to_runs(each[2] for each in found.values())
-        types = {part: runs for part, runs in (("keys", keys), ("values", values)) if runs}
-        return {text: each[1] for text, each in found.items()}, types or None
+            plain = dict(sorted(plain.items()))
+        types = {"keys": _to_runs(map(key_maps.get, plain))} if key_maps else {}
+        if runs := _to_runs(map(value_maps.get, plain)):
+            types["values"] = runs
+        return plain, types or None
 
     def _split_key(self, key: object, depth: int) -> tuple[str, TypeMap]:
         plain, types = self.split(key, depth)
@@ -115,14 +123,17 @@ def join(plain: Any, types: TypeMap) -> Any:
         return _decode(types["type"], join(plain, types.get("form")), details)
     if "json" in types:
         return join(json.loads(plain), types["json"])
-    keys = _join_runs(list(plain), types.get("keys", []))
+    keys = _join_runs(list(plain), types["keys"]) if "keys" in types else plain
     return dict(zip(keys, _join_runs(list(plain.values()), types.get("values", [])), strict=True))
 
 
 def _to_runs(maps: Iterable[TypeMap]) -> list[Any] | None:
     runs: list[Any] = []
-    for types, alike in groupby(maps):
-        runs += sum(1 for _ in alike), types
+    for types in maps:
+        if runs and runs[-1] == types:
+            runs[-2] += 1
+        else:
+            runs += 1, types
     if runs and runs[-1] is None:
         del runs[-2:]
     return runs or None
@@ -131,7 +142,9 @@ def _to_runs(maps: Iterable[TypeMap]) -> list[Any] | None:
 def _join_runs(items: list[Any], runs: list[Any]) -> list[Any]:
     start = 0
     for count, types in zip(runs[::2], runs[1::2], strict=True):
-        if types is not None:
+        if types is not None and count == 1:
+            items[start] = join(items[start], types)
+        elif types is not None:
             items[start : start + count] = [join(item, types) for item in items[start : start + count]]
         start += count
     return items
