@@ -6,7 +6,7 @@ from typing import Any
 
 from ..compat.task_result import new_result
 from ..compat.tasks import InvalidTask
-from ..core.jobs import Constraints, NewJob, new_job_id
+from ..core.jobs import Constraints, NewJob, new_job_id, next_job_id
 from ..core.metadata import encode_metadata
 from ..core.payload import decode_value, encode_arguments
 from ..exceptions import InvalidArguments, suggestion
@@ -46,12 +46,13 @@ def prepare(task: AnyTask, calls: Iterable[Call], alias: str, queues: Collection
     result_task = dated(task) if has_constraints else task
     now = time.time()
     enqueued_at = moment(now)
-    batch, size, meta, scope = [], 0, "", ""
+    batch, size, meta, scope, job_id = [], 0, "", "", ""
     max_jobs = min(MAX_BULK_JOBS, MAX_BULK_EDGES // len(task.parents)) if task.parents else MAX_BULK_JOBS
     for args, kwargs in calls:
         signature.check(args, kwargs)
         payload = encode_arguments(name, signature.positional, args, kwargs, task.json_only)
-        result = new_result(result_task, new_job_id(now), decode_value(payload), enqueued_at)
+        job_id = next_job_id(job_id) if job_id else new_job_id(now)
+        result = new_result(result_task, job_id, decode_value(payload), enqueued_at)
         if has_metadata:
             meta, scope = run_on_enqueue(plan, result.id, (result.args, result.kwargs), task.meta)
             payload += encode_metadata(meta, scope, task.parents)

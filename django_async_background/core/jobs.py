@@ -50,6 +50,14 @@ def new_job_id(now: float) -> str:
     return f"{int(now * 1000):011x}{os.urandom(11).hex()[1:]}"
 
 
+def next_job_id(previous: str) -> str:
+    """An id that sorts right after another, and has 64 random bits of its own.
+
+    Jobs that are enqueued together are claimed together, and are then neighbours in the index too.
+    """
+    return f"{int(previous[:16], 16) + 1:016x}{os.urandom(8).hex()}"
+
+
 class Constraints(NamedTuple):
     """What the store must do for a new job, besides making it ready. A plain job has none."""
 

@@ -76,9 +76,10 @@ def test_an_unknown_id_does_not_exist(job_id):
         tasks.echo.get_result(job_id)
 
 
-def test_ids_made_in_one_instant_share_only_their_time():
+def test_the_ids_of_one_call_are_in_order_and_each_has_64_random_bits():
     ids = [each.id for each in enqueue_many(tasks.echo, [()] * 300)]
-    assert all(len({each[position] for each in ids}) == 16 for position in range(11, 32))
+    assert all(len({each[position] for each in ids}) == 16 for position in range(16, 32))
+    assert ids == sorted(ids)
 
 
 json_values = st.recursive(
