@@ -25,6 +25,7 @@ from .recovery import Failover
 from .shutdown import Exit, Shutdown
 from .slots import Slots
 from .subprocesses import Subprocesses
+from .switch_interval import SwitchInterval
 from .unstored import Unstored, take_batch
 
 logger = logging.getLogger(__name__)
@@ -67,6 +68,7 @@ class Consumer:
         self._poll = get_settings().poll
         self._unstored = Unstored()
         self._deferrals = Deferrals()
+        self._switch_interval = SwitchInterval()
         self._schedules_version: int | None = None
         self._failures = 0
         self._recorded_stop = self._recorded_exit_reasons = self._has_released_number = self._has_ended = False
@@ -111,6 +113,7 @@ class Consumer:
             unstored = sum(map(len, self._unstored.batches))
             while len(self._slots.finished) + len(self._subprocesses.held) + unstored < len(self._slots.runs):
                 time.sleep(0.05)
+        self._switch_interval.restore()
         self._slots.close()
         self._subprocesses.close()
         self._session.close()
@@ -132,6 +135,8 @@ class Consumer:
         if self._slots.awaiting_code:
             self._slots.resume(self._sync_claims)
         now = time.monotonic()
+        if now >= self._switch_interval.restore_at:
+            self._switch_interval.restore()
         if now >= self._paused_until:
             with self._pausing_on_errors():
                 self._run_due_duties(now)
@@ -305,6 +310,8 @@ class Consumer:
             if descriptor == self._wakeup.fileno():
                 self._wakeup.clear()
             else:
+                if self._slots.has_busy_and_free_threads:
+                    self._switch_interval.shorten()
                 self._claim_at = 0
                 with self._pausing_on_errors():
                     self._session.receive(self._hooks.vitals)
@@ -324,7 +331,7 @@ class Consumer:
         if self._shutdown.is_stopping and not self._has_ended:
             # Once the grace period is over, check often whether to stop waiting for the jobs.
             due = min(due, max(self._shutdown.grace_ends, now + 0.02))
-        return due
+        return min(due, self._switch_interval.restore_at)
 
     def _report_end(self) -> None:
         if not self._has_ended:

@@ -53,7 +53,7 @@ class Slots:
         self.progressed: set[Run] = set()
         self.awaiting_code: dict[Run, Lookup] = {}  # jobs that have a slot, and wait for an import
         self.expects_jobs_until = 0.0  # when the jobs that made way for a slow import are back
-        self._free_threads = config.threads
+        self._free_threads = self._all_threads = config.threads
         self._free_coroutines = config.coroutines
         self.children = children
         self._loader = loader
@@ -210,6 +210,11 @@ class Slots:
             else:
                 self._stuck_at[run] = now
         return stuck
+
+    @property
+    def has_busy_and_free_threads(self) -> bool:
+        """Whether a new sync job could start now, and would run beside others."""
+        return 0 < self._free_threads < self._all_threads
 
     @property
     def has_deadlines(self) -> bool:

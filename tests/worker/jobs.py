@@ -318,3 +318,9 @@ async def afail():
 @task
 def command_line():
     return [os.getpid(), sys.orig_argv[1:]]
+
+
+@task
+def wait_for_switch_interval(seconds):
+    while sys.getswitchinterval() != seconds:
+        time.sleep(0.005)
