@@ -88,6 +88,7 @@ class JobWrapper:
         get = partial(source.get, connect, params)
         raw = self._owner.wait_for(get) if isinstance(source, PoolSource) else get()
         self._source, self._pid = source, os.getpid()
+        self.session.watch_driver(raw)
         return raw
 
     def _close(self, close: Callable[[], None]) -> None:
@@ -95,6 +96,7 @@ class JobWrapper:
         # A fork of the job shares the socket, so the session is not its own to reset.
         if source and self.wrapper.connection is not None and self._pid == os.getpid():
             self.session.close_cursors()
+            self.session.leave_driver()
             if self._keeping and source.keep(self.session):
                 return
             source.before_close()

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from typing import Any
 from weakref import WeakSet
 
 from django.db.backends.utils import CursorWrapper
+
+from .plain_reads import PlainReads, name_array
 
 _FLAGS = re.IGNORECASE | re.DOTALL
 _STATEMENT = r"(?:^|;)(?:\s|/\*.*?\*/|--[^\n]*+)*+"
@@ -60,11 +62,23 @@ class SessionState:
         self._cursors: WeakSet[Any] = WeakSet()
         self._functions: set[str] = set()
         self._changed = False
+        self._plain_reads: PlainReads | None = None
         self.outlasts_reset = False  # whether PostgreSQL would still show a trace of the job after a reset
         # Above zero while the backend sets up a connection or a cursor. It repeats those statements
         # for the next connection, so they do not count.
         self.setting_up = 0
         self.is_querying = False
+
+    def watch_driver(self, raw: Any) -> None:
+        """Follow a new connection, until `leave_driver`."""
+        if self._reads_statements and hasattr(raw, "pgconn"):
+            self._plain_reads = PlainReads(raw, lambda: bool(self.is_querying or self.setting_up))
+
+    def leave_driver(self) -> None:
+        """Stop following the connection."""
+        if plain_reads := self._plain_reads:
+            self._plain_reads = None
+            plain_reads.stop()
 
     def watch(self, cursor: Any) -> None:
         """Follow a cursor that Django has just made."""
@@ -105,6 +119,8 @@ class SessionState:
         elif vendor == "postgresql":
             self._changed = bool(_POSTGRES_STATE.search(sql))
             self._functions.update(map(str.lower, _CALL.findall(sql)))
+            if self._plain_reads:
+                self._plain_reads.note(sql)
         elif not (vendor == "sqlite" and sql.startswith("BEGIN")):  # `atomic()` sends this.
             self._changed = bool(_OTHER_STATE.search(sql))
 
@@ -120,7 +136,9 @@ class SessionState:
         try:
             if raw.info.transaction_status:  # Zero means idle.
                 return True
-            names = "'{" + ",".join(f'"{name}"' for name in self._functions) + "}'"  # They are single words.
+            if self._plain_reads and self._plain_reads.is_all(partial(_ask, raw)):
+                return False
+            names = name_array(self._functions)
             has_state, may_have_state = _ask(raw, _FIRST_LOOK % names)
             return has_state or (may_have_state and _ask(raw, _CLOSER_LOOK % names)[0])
         except Exception:

@@ -6,16 +6,18 @@ import socket
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
+from functools import partial
 
 import pytest
-from django.db import connections, transaction
+from django.db import IntegrityError, OperationalError, connections, transaction
 from django.db.backends.signals import connection_created
 from psycopg.rows import dict_row
 from psycopg.types.string import TextLoader
 
-from django_async_background.compat import connection_sources, postgres_reset
+from django_async_background.compat import connection_sources, postgres_reset, session_state, sqlite_turns
 from django_async_background.compat import idle_connections as idle
+from django_async_background.compat.job_connections import visible_job
 from django_async_background.worker.runners.django_state import DjangoState
 from django_async_background.worker.runners.environment import JobEnvironment
 from tests.harness import PATIENCE, wait_until
@@ -230,6 +232,49 @@ def test_behind_a_pooler_no_session_is_reset_or_held(use, postgres_database, pro
     assert not [record for record in caplog.records if record.levelname == "WARNING"]
 
 
+def can_share_after(action):
+    def act():
+        visible_job().shares_connections = True
+        action()
+        return visible_job().release()
+
+    return job(act)
+
+
+HIDDEN_LOCKS = """
+    CREATE VIEW locking AS SELECT pg_advisory_lock(1)::text AS n;
+    CREATE VIEW "Two Words" AS TABLE locking;
+    CREATE VIEW "MixedCase" AS TABLE locking;
+    CREATE FUNCTION calm(t) RETURNS text STABLE LANGUAGE sql AS 'TABLE locking';
+    CREATE RULE also AS ON INSERT TO t DO ALSO SELECT * FROM locking
+"""
+NOT_PLAIN_READS = [
+    "SELECT * FROM LOCKING",
+    'SELECT * FROM "Two Words"',
+    'SELECT * FROM "MixedCase"',
+    "SELECT t.calm FROM t",
+    "SELECT n INTO TEMP scratch FROM t",
+    "SELECT n FROM t; LISTEN n",
+    "INSERT INTO t VALUES (1)",
+]
+
+
+@KINDS
+def test_a_session_is_asked_for_its_state_unless_the_job_has_only_read_tables(
+    use, postgres_database, kind, monkeypatch
+):
+    use(postgres_database | kind)
+    job(sql, "CREATE TABLE t AS SELECT 1 AS n")
+    with monkeypatch.context() as patch:
+        patch.setattr(session_state, "_FIRST_LOOK", "a query that fails %s")
+        assert can_share_after(lambda: sql('SELECT count(*) FROM "t" WHERE n IN (1, 2)'))
+    job(sql, HIDDEN_LOCKS)
+    assert [each for each in NOT_PLAIN_READS if can_share_after(partial(sql, each))] == []
+    assert not can_share_after(lambda: [raw().execute("TABLE locking").close(), sql("SELECT n FROM t")])
+    assert can_share_after(lambda: sql("UPDATE t SET n = 2"))
+    assert "wait" not in job(lambda: dict(vars(raw())))
+
+
 SQLITE_CHANGES = {
     "pragma": lambda: sql("PRAGMA case_sensitive_like = ON"),
     "table": lambda: sql("/* SELECT */ CREATE TEMP TABLE scratch (n)"),
@@ -279,3 +324,54 @@ def test_a_kept_sqlite_connection_holds_no_lock_and_follows_a_replaced_file(use,
     assert job(raw) is unfinished.connection
     (tmp_path / "backup").replace(path)
     assert job(sql, "SELECT count(*) FROM t") == (3,)
+
+
+@pytest.fixture
+def impatient_database(use, sqlite_database):
+    """A write fails at once if it finds the file locked."""
+    options = {"init_command": "PRAGMA synchronous = OFF", "timeout": 0, "transaction_mode": "IMMEDIATE"}
+    use(sqlite_database | {"OPTIONS": options, "CONN_MAX_AGE": None})
+    job(sql, "PRAGMA journal_mode = WAL")
+    job(sql, "CREATE TABLE t (n CHECK (n > 0))")
+    job(sql, "INSERT INTO t VALUES (1)")
+
+
+def rolled_back():
+    with transaction.atomic("jobs"):
+        sql("INSERT INTO t VALUES (1)")
+        transaction.set_rollback(True, "jobs")
+
+
+def refused():
+    with suppress(IntegrityError):
+        sql("INSERT INTO t VALUES (0)")
+
+
+def left_open():
+    sql("BEGIN IMMEDIATE")
+    sql("INSERT INTO t VALUES (1)")
+
+
+def test_jobs_write_to_a_sqlite_file_in_turns_however_each_write_ends(impatient_database, monkeypatch):
+    monkeypatch.setattr(sqlite_turns, "LONGEST_TURN", 2 * PATIENCE)
+    storing = [
+        lambda: sql("INSERT INTO t VALUES (1)"),
+        lambda: sql("INSERT INTO t VALUES (1) RETURNING n"),
+        lambda: connections["jobs"].cursor().executemany("INSERT INTO t VALUES (%s)", [[1]]),
+        transaction.atomic("jobs")(lambda: [sql("SELECT * FROM t"), sql("INSERT INTO t VALUES (1)")]),
+    ]
+    with ThreadPoolExecutor(8) as threads:
+        list(threads.map(job, [*storing, rolled_back, refused, left_open] * 30, timeout=PATIENCE))
+    assert job(sql, "SELECT count(*) FROM t") == (1 + 30 * len(storing),)
+
+
+def test_a_long_transaction_leaves_other_jobs_to_sqlites_own_rules(impatient_database, monkeypatch):
+    monkeypatch.setattr(sqlite_turns, "LONGEST_TURN", 0.01)
+
+    @transaction.atomic("jobs")
+    def beside_a_transaction():
+        assert job(sql, "SELECT count(*) FROM t") == (1,)
+        with pytest.raises(OperationalError, match="locked"):
+            job(sql, "INSERT INTO t VALUES (1)")
+
+    job(beside_a_transaction)

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -174,18 +175,20 @@ class OrmThreads(LendingExecutor):
     def _run_calls(self, work: SyncWork) -> None:
         """Run the job's calls, until the job has ended or has released its connections."""
         assert work.calls
-        timeout = _GRACE
+        release_at = time.monotonic() + _GRACE
         while not (work.ended and work.calls.empty()):
+            timeout = max(0, release_at - time.monotonic()) if self._should_release(work) else None
             try:
-                call = work.calls.get(timeout=timeout if self._should_release(work) else None)
+                call = work.calls.get(timeout=timeout)
             except Empty:
-                if self._should_release(work) and work.release():
-                    return
-                timeout = _RECHECK_INTERVAL
+                if self._should_release(work):
+                    if work.release():
+                        return
+                    release_at = time.monotonic() + _RECHECK_INTERVAL
                 continue
             if call:
                 _run(*call)
-                call, timeout = None, _GRACE  # The call's result may refer to a cursor.
+                call, release_at = None, time.monotonic() + _GRACE  # The call's result may refer to a cursor.
         work.close()
 
     def _should_release(self, work: SyncWork) -> bool:
