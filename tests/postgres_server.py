@@ -5,6 +5,7 @@ import itertools
 import os
 import shutil
 import signal
+import socket
 import subprocess
 import tempfile
 import time
@@ -14,7 +15,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.harness import Running, free_port
+from tests.harness import Running, free_port, wait_until
 from tests.services import require, unavailable
 
 # PostgreSQL refuses to run as root.
@@ -146,11 +147,16 @@ def running_pgbouncer(mode, settings="", server_port=None):
     )
     running = Running([program, "pgbouncer.ini"], folder / "log", cwd=folder, **ACCOUNT)
     try:
-        running.wait_for("process up")
+        wait_until(lambda: _is_listening(port))
         yield port
     finally:
         running.kill()
         shutil.rmtree(folder)
+
+
+def _is_listening(port):
+    with socket.socket() as client:
+        return client.connect_ex(("127.0.0.1", port)) == 0
 
 
 def pgbouncer(project, mode, settings=""):

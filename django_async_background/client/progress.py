@@ -5,9 +5,11 @@ import math
 from ..core.current_job import check_cancelled, current_run
 from ..core.jobs import Progress
 from ..core.text import storable
+from ..masking import masker_for
 from ..masking.received import hide_received
 
 MAX_MESSAGE = 1000
+_MAX_MASKED = 10_000
 
 
 def progress(done: float, total: float | None = None, message: str = "") -> None:
@@ -18,8 +20,12 @@ def progress(done: float, total: float | None = None, message: str = "") -> None
     if run := current_run.get():
         check_cancelled()
         whole = None if total is None else _amount(total)
-        # The worker masks the arguments' secrets later. It cannot see what a job in a child has received.
-        text = hide_received(run, str(message)[:MAX_MESSAGE])
+        if len(text := str(message)) > MAX_MESSAGE:
+            # A secret that has been cut in two would no longer be recognised.
+            text = masker_for(run.job).known(text[:_MAX_MASKED])
+        else:
+            # The worker masks the arguments' secrets later. It cannot see what a job in a child has received.
+            text = hide_received(run, text)
         run.progress = Progress(_amount(done), whole, storable(text[:MAX_MESSAGE]))
         run.on_progress(run)
 

@@ -122,6 +122,7 @@ class SqliteSource(_ReusingSource):
         return self._reuse_or_open((params, self._wrapper.init_commands), open_session)
 
     def _make_like_new(self, session: Any, state: SessionState, is_spare: bool) -> bool:
+        session.end_turn()
         # In WAL mode an idle connection holds a lock. A job that copied the file would make the
         # process lose that lock, and later writes with it. Only CONN_MAX_AGE accepts that risk.
         return bool(session.is_unchanged() and not (is_spare and session.uses_wal()))

@@ -13,17 +13,19 @@ _WORD = re.compile(r"[\w$]+")
 # One SELECT, in which each quoted name is a single word.
 _SELECT = re.compile(r"""SELECT (?:[^";]++|"[\w$]++")*+""")
 _MOST_WORDS = 2000
+_MOST_ANSWERS = 500
 _MAX_AGE = 60.0  # A migration may replace a table with a view.
 # Whether a SELECT with these words may run other code. PostgreSQL's own objects have ids below 16384.
 _MAY_RUN_CODE = """
     SELECT EXISTS (
         SELECT FROM pg_catalog.pg_proc WHERE proname = ANY ({0}::name[]) AND (provolatile = 'v' OR oid >= 16384)
     ) OR EXISTS (
-        SELECT FROM pg_catalog.pg_class WHERE relname = ANY ({0}::name[]) AND (relkind IN ('v', 'f') OR relrowsecurity)
+        SELECT FROM pg_catalog.pg_class
+        WHERE relname = ANY ({0}::name[]) AND oid >= 16384 AND (relkind IN ('v', 'f') OR relrowsecurity)
     )
 """
 
-_harmless_words: dict[object, tuple[float, set[str]]] = {}  # by database, with the time when they expire
+_answers: dict[object, tuple[float, bool]] = {}  # by database and words, with the time when they expire
 
 
 class PlainReads:
@@ -36,26 +38,27 @@ class PlainReads:
         self._original = vars(raw).get("wait")
         raw.wait = partial(self._wait, raw.wait, is_reported)
 
-    def note(self, sql: str) -> None:
-        """Record a statement of the job."""
-        if self._words is not None and len(self._words) < _MOST_WORDS and _SELECT.fullmatch(sql):
-            self._words.update(_WORD.findall(sql), _WORD.findall(sql.lower()))
+    def note(self, sql: object) -> None:
+        """Record a statement."""
+        words = self._words
+        if words is not None and len(words) < _MOST_WORDS and isinstance(sql, str) and _SELECT.fullmatch(sql):
+            words.update(_WORD.findall(sql), _WORD.findall(sql.lower()))
         else:
             self._words = None
 
-    def is_all(self, ask: Callable[[str], list[bool]]) -> bool:
+    def has_only_read(self, ask: Callable[[str], list[bool]]) -> bool:
         """Whether plain reads are all that the job has done. `ask` runs a query and returns its row."""
         if self._words is None or "into" in self._words:
             return False
         pgconn, now = self._raw.pgconn, time.monotonic()
-        database = pgconn.host, pgconn.port, pgconn.db
-        expires, harmless = _harmless_words.get(database, (0, set()))
-        if now > expires or len(harmless) > _MOST_WORDS:
-            _, harmless = _harmless_words[database] = now + _MAX_AGE, set()
-        if (new := self._words - harmless) and ask(_MAY_RUN_CODE.format(name_array(new)))[0]:
-            return False
-        harmless |= new
-        return True
+        key = pgconn.host, pgconn.port, pgconn.db, frozenset(self._words)
+        expires, may_run_code = _answers.get(key, (0, True))
+        if now > expires:
+            [may_run_code] = ask(_MAY_RUN_CODE.format(name_array(self._words)))
+            if len(_answers) >= _MOST_ANSWERS:
+                _answers.clear()
+            _answers[key] = now + _MAX_AGE, may_run_code
+        return not may_run_code
 
     def stop(self) -> None:
         """Leave the connection as it was."""

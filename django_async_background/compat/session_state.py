@@ -104,6 +104,8 @@ class SessionState:
 
     def note_statement(self, sql: object) -> None:
         """Record what a statement may leave in the session."""
+        if self._plain_reads:  # A receiver of `connection_created` may take a lock too.
+            self._plain_reads.note(sql)
         if self.setting_up:
             return
         vendor = self._wrapper.vendor
@@ -119,8 +121,6 @@ class SessionState:
         elif vendor == "postgresql":
             self._changed = bool(_POSTGRES_STATE.search(sql))
             self._functions.update(map(str.lower, _CALL.findall(sql)))
-            if self._plain_reads:
-                self._plain_reads.note(sql)
         elif not (vendor == "sqlite" and sql.startswith("BEGIN")):  # `atomic()` sends this.
             self._changed = bool(_OTHER_STATE.search(sql))
 
@@ -136,7 +136,7 @@ class SessionState:
         try:
             if raw.info.transaction_status:  # Zero means idle.
                 return True
-            if self._plain_reads and self._plain_reads.is_all(partial(_ask, raw)):
+            if self._plain_reads and self._plain_reads.has_only_read(partial(_ask, raw)):
                 return False
             names = name_array(self._functions)
             has_state, may_have_state = _ask(raw, _FIRST_LOOK % names)

@@ -32,6 +32,10 @@ class SqliteSession:
         """Whether the connection has run only plain statements, and has no open transaction."""
         return not self.raw.is_changed and not self.raw.in_transaction
 
+    def end_turn(self) -> None:
+        """End a turn that is left over from a cursor which the job has dropped."""
+        self.raw._end_turn()
+
     def uses_wal(self) -> bool:
         return self._pragma("journal_mode") == [("wal",)]
 
@@ -128,15 +132,24 @@ class _Cursor(SQLiteCursorWrapper):
     def executemany(self, query: Any, param_list: Any) -> Any:
         return self._run(super().executemany, query, param_list)
 
+    def fetchone(self) -> Any:
+        return self._then_end_turn(super().fetchone)
+
+    def fetchall(self) -> Any:
+        return self._then_end_turn(super().fetchall)
+
     def close(self) -> None:
-        try:
-            super().close()
-        finally:
-            self.connection._end_turn()
+        self._then_end_turn(super().close)
 
     def executescript(self, script: str, /) -> Any:
         self.connection.is_changed = True
         return super().executescript(script)
+
+    def _then_end_turn(self, method: Callable[[], Any]) -> Any:
+        try:
+            return method()
+        finally:
+            self.connection._end_turn()
 
     def _run(self, execute: Callable[[Any, Any], Any], query: object, params: object) -> Any:
         if not (isinstance(query, str) and _PLAIN_STATEMENT.match(query)):

@@ -33,14 +33,14 @@ def import_path(path: str) -> Any:
     except AttributeError as error:
         if error.name != name:
             raise
-        raise ImportError(f'Module "{holder}" does not define a "{name}" attribute/class') from error
+        raise ImportError(f'Module "{holder}" does not define a "{name}" attribute/class', name=path) from error
 
 
 def is_missing(path: str, error: BaseException) -> bool:
     """Whether this error of `import_path` means that the path leads nowhere, and not that its module is broken."""
     if isinstance(error, ModuleNotFoundError):
         return f"{path}.".startswith(f"{error.name}.")
-    return isinstance(error, ImportError) and isinstance(error.__cause__, AttributeError)
+    return isinstance(error, ImportError) and error.name == path
 
 
 def loaded_holder(path: str) -> object | None:

@@ -46,7 +46,7 @@ def decode_value(text: str) -> Any:
         return join(value, _scan(text, end + 1)[0])
     except UnreadableValue:
         raise
-    except (ValueError, TypeError, AttributeError, IndexError, RecursionError) as error:
+    except (ValueError, TypeError, AttributeError, LookupError, RecursionError) as error:
         raise UnreadableValue(f"The stored types do not fit their value: {error}") from None
 
 

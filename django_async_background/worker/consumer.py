@@ -196,6 +196,7 @@ class Consumer:
 
         slots.release(outcomes)
         slots.start(answer.jobs, self._sync_claims)
+        self._switch_interval.note_claim(bool(answer.jobs))
         self._shutdown.claimed += len(answer.jobs)
         if len(answer.jobs) >= _LARGEST_CLAIM:
             self._claim_at = 0

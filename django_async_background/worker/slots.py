@@ -121,8 +121,7 @@ class Slots:
                     self._stuck_at[run] = time.monotonic() + policy.timeout + policy.kill_after
         if for_loop:
             self._coroutines.start(for_loop)
-        if for_threads:
-            self._threads.start(for_threads)
+        self._threads.start(for_threads)
 
     def _find_kind(self, run: Run) -> _JobKind | None:
         """How to run the job. With None, the job has been given an outcome, or awaits its code."""

@@ -5,8 +5,9 @@ import threading
 import time
 from math import inf
 
-_SHORT_INTERVAL = 0.0002
-_TIME_TO_START = 0.01
+_SHORT_INTERVAL = 0.00025
+_TIME_TO_CLAIM = 0.01
+_TIME_TO_START = 0.002
 _changing = threading.Lock()  # Several workers can share a process.
 
 
@@ -23,10 +24,17 @@ class SwitchInterval:
 
     def shorten(self) -> None:
         if _changing.acquire(blocking=False):
-            self.restore_at = time.monotonic() + _TIME_TO_START
-            self._usual = sys.getswitchinterval()
+            self.restore_at = time.monotonic() + _TIME_TO_CLAIM
+            # A job may have saved the short interval, and have set it again later.
+            if sys.getswitchinterval() != self._short:
+                self._usual = sys.getswitchinterval()
             sys.setswitchinterval(min(self._usual, _SHORT_INTERVAL))
             self._short = sys.getswitchinterval()
+
+    def note_claim(self, has_jobs: bool) -> None:
+        """Keep the interval short only for as long as the claimed jobs need to start."""
+        if self.restore_at < inf:
+            self.restore_at = min(self.restore_at, time.monotonic() + has_jobs * _TIME_TO_START)
 
     def restore(self) -> None:
         if self.restore_at < inf:

@@ -94,7 +94,8 @@ class Worker:
                 with default_signals_in_forks(*spawn.STOP_SIGNALS):
                     return await self._work(*opened)
             except Exception:
-                opened.session.close()  # Once the consumer runs, `_work` does not raise and the consumer does this.
+                # `_work` raises only before the consumer runs. After that, the consumer closes the session.
+                opened.session.close()
                 raise
         finally:
             heartbeat.cancel()

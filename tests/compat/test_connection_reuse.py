@@ -274,6 +274,15 @@ def test_a_session_is_asked_for_its_state_unless_the_job_has_only_read_tables(
     assert can_share_after(lambda: sql("UPDATE t SET n = 2"))
     assert "wait" not in job(lambda: dict(vars(raw())))
 
+    def listen(**kwargs):
+        sql("LISTEN news")
+
+    connection_created.connect(listen)
+    try:
+        assert not can_share_after(lambda: sql("SELECT n FROM t"))
+    finally:
+        connection_created.disconnect(listen)
+
 
 SQLITE_CHANGES = {
     "pragma": lambda: sql("PRAGMA case_sensitive_like = ON"),
@@ -357,6 +366,7 @@ def test_jobs_write_to_a_sqlite_file_in_turns_however_each_write_ends(impatient_
     storing = [
         lambda: sql("INSERT INTO t VALUES (1)"),
         lambda: sql("INSERT INTO t VALUES (1) RETURNING n"),
+        lambda: list(connections["jobs"].cursor().execute("INSERT INTO t VALUES (1) RETURNING n")),
         lambda: connections["jobs"].cursor().executemany("INSERT INTO t VALUES (%s)", [[1]]),
         transaction.atomic("jobs")(lambda: [sql("SELECT * FROM t"), sql("INSERT INTO t VALUES (1)")]),
     ]

@@ -68,3 +68,8 @@ def test_a_job_remembers_its_first_results_and_its_latest_in_flat_memory():
     for number in range(2 * MAX_RECEIVED):
         run.note_received(str(number), "0")
     assert list(run.received) == [*map(str, range(MAX_RECEIVED - 1)), str(2 * MAX_RECEIVED - 1)]
+
+
+def test_a_secret_at_the_end_of_a_long_progress_message_is_masked_before_the_cut(worker):
+    result = worker.call(lambda: progress(1, 2, "." * 990 + steps.run("get_token", lambda: SECRET)))
+    assert control.job(result.id).progress.message == "." * 990 + "********"

@@ -324,3 +324,11 @@ def command_line():
 def wait_for_switch_interval(seconds):
     while sys.getswitchinterval() != seconds:
         time.sleep(0.005)
+
+
+_two_threads = threading.Barrier(2)
+
+
+@task
+def meet_on_threads():
+    _two_threads.wait(30)

@@ -262,6 +262,22 @@ def test_jobs_share_the_threads_that_the_system_allows(project, allowed, monkeyp
     assert caplog.text.count("no more will start") == 1
 
 
+def test_a_thread_that_the_system_has_refused_is_started_later(project, monkeypatch):
+    start, refusals = threading.Thread.start, [RuntimeError("can't start new thread")] * 3
+
+    def start_if_allowed(thread):
+        if thread.name == "background-job-2" and refusals:
+            raise refusals.pop()
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", start_if_allowed)
+    project.configure(POLL=0.05)
+    results = enqueue_many(jobs.meet_on_threads, [()] * 2)
+    burst()
+    assert {control.job(each.id).state for each in results} == {"succeeded"}
+    assert not refusals
+
+
 def test_a_worker_that_cannot_be_set_up_gives_up_its_number():
     out_of_threads = RuntimeError("can't start new thread")
     with mock.patch.object(Slots, "__init__", side_effect=out_of_threads), pytest.raises(RuntimeError) as raised:

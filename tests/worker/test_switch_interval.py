@@ -40,3 +40,14 @@ def test_the_interval_returns_while_jobs_are_running(project, usual):
     tasks.hold.enqueue()
     wait_until(lambda: project.events("start"))
     assert wait(jobs.wait_for_switch_interval.enqueue(usual), PATIENCE).status == "SUCCESSFUL"
+
+
+def test_the_short_interval_does_not_become_the_usual_one(usual):
+    interval = SwitchInterval()
+    interval.shorten()
+    saved_by_a_job = sys.getswitchinterval()
+    interval.restore()
+    sys.setswitchinterval(saved_by_a_job)
+    interval.shorten()
+    interval.restore()
+    assert sys.getswitchinterval() == usual

@@ -49,9 +49,12 @@ class ThreadRunner:
         self._wake_thread()
 
     def start(self, work: Iterable[Work]) -> None:
-        """Queue these jobs. The caller must never have more than `size` unfinished jobs here."""
+        """Queue these jobs. The caller must never have more than `size` unfinished jobs here.
+
+        Even with no jobs, this tries again to start a thread that the system has refused.
+        """
         self._waiting.extend(work)
-        if not self._wake_pending:
+        if self._waiting and not self._wake_pending:
             self._wake_thread()
 
     def close(self) -> None:
@@ -76,7 +79,7 @@ class ThreadRunner:
                 raise
             if not self._has_warned:
                 logger.warning("Jobs must wait for one of %s threads, since no more will start: %s", self._count, error)
-            self._has_warned = True
+            self._has_warned, self._wake_pending = True, False
         else:
             self._count += 1
 

@@ -29,7 +29,7 @@ def adding(job):
     return "SELECT lock_constraints(), add_job(%s, clock())", [json.dumps(encoding.new_job_row(job))]
 
 
-CLAIMING = "SELECT claim(ARRAY['s+0000default'], 1, false, 9, 1, clock())", None
+CLAIMING = "SELECT claim(ARRAY['s+0000default'], 's', 1, NULL, '[]', false, 9, 1, clock())", None
 
 
 def test_a_dependent_added_while_its_parent_finishes_is_released(queue, other_client):
@@ -129,3 +129,18 @@ def test_a_crowd_of_workers_and_producers_keeps_every_rule(queue, other_client):
     assert not problems
     assert finished == dict.fromkeys(expected, 1)
     assert other_client.execute("SELECT sum(count) FROM stats WHERE minute = 0").fetchone() == (len(expected),)
+
+
+def test_among_many_queues_a_claim_passes_the_locked_jobs_and_takes_the_next_best(queue, other_client):
+    urgent = [queue.add(queue=f"q{number}", priority=9) for number in range(50)]
+    queue.add(priority=-9)
+    queue.session(1)
+    with other_client.transaction():
+        other_client.execute("SELECT FROM jobs WHERE id = ANY (%s) FOR UPDATE", [urgent[:10]])
+        assert ids(queue.claim(2)) == urgent[10:12]
+
+
+def test_limits_hold_among_many_queues(queue):
+    for number in range(50):
+        queue.add(queue=f"q{number}", gate="g", max_running=3)
+    assert len(queue.claim(8) + queue.claim(8)) == 3

@@ -15,42 +15,41 @@ CREATE OR REPLACE FUNCTION serves(_lane text, _queues jsonb, _routes jsonb) RETU
     END
 $$;
 
--- The lanes to claim from. Among many lanes, only those of the first jobs matter. If the worker cannot take enough of
--- the first jobs, or ranges may hide them, it looks at every lane. `_is_part` says that other lanes have jobs too.
-CREATE OR REPLACE FUNCTION choose_lanes(
-    _kind text, _slots integer, _queues jsonb, _routes jsonb, OUT _lanes text[], OUT _is_part boolean
-) LANGUAGE plpgsql AS $$
-DECLARE
-    _now float8 := clock();
+-- The lanes of this kind that the worker may claim from. With `_unless_many`, NULL if there are 32 lanes or more.
+CREATE OR REPLACE FUNCTION open_lanes(_kind text, _queues jsonb, _routes jsonb, _unless_many boolean) RETURNS text[]
+LANGUAGE plpgsql STABLE AS $$
 BEGIN
-    _is_part := false;
-    IF _slots = 0 THEN
-        RETURN;
-    END IF;
-    _lanes := ARRAY(SELECT lane FROM ready_lanes LIMIT 32);
-    IF cardinality(_lanes) = 32 THEN
-        -- Twice as many as there are slots, because another worker may be claiming the first ones.
-        _lanes := ARRAY(
-            SELECT lane FROM (
-                SELECT lane, expires FROM jobs_in_order WHERE kind = _kind ORDER BY rank, due, seq LIMIT 300
-            ) AS first_jobs
-            WHERE coalesce(expires, 'infinity') > _now AND NOT lane_is_paused(lane) AND serves(lane, _queues, _routes)
-            LIMIT 2 * _slots
-        );
-        _is_part := cardinality(_lanes) >= _slots;
-        IF (SELECT true FROM live_ranges WHERE name > '' AND until > _now LIMIT 1) OR (NOT _is_part AND (
-            SELECT true FROM jobs_in_order WHERE kind = _kind ORDER BY rank, due, seq LIMIT 1 OFFSET 300
-        )) THEN
-            _lanes := ARRAY(SELECT lane FROM ready_lanes);
-            _is_part := false;
-        ELSE
-            _lanes := ARRAY(SELECT DISTINCT unnest(_lanes || default_lane(_kind)));
-        END IF;
-    END IF;
-    _lanes := ARRAY(
-        SELECT lane FROM unnest(_lanes) AS lane
-        WHERE lane_kind(lane) = _kind AND NOT lane_is_paused(lane) AND serves(lane, _queues, _routes)
+    RETURN (
+        SELECT coalesce(array_agg(lane) FILTER (
+            WHERE lane_kind(lane) = _kind AND NOT lane_is_paused(lane) AND serves(lane, _queues, _routes)
+        ), '{}')
+        FROM (SELECT lane FROM ready_lanes LIMIT CASE WHEN _unless_many THEN 32 END) AS open
+        HAVING count(*) < 32 OR NOT _unless_many
     );
+END $$;
+
+-- Among many lanes, those that have the best `_slots` jobs, and perhaps others. SQLite's claim.sql explains the method.
+-- It is STABLE, so that it sees the same jobs as the statement that calls it.
+CREATE OR REPLACE FUNCTION best_lanes(
+    _kind text, _slots integer, _queues jsonb, _routes jsonb, _skipped text[], _now float8
+) RETURNS SETOF text LANGUAGE plpgsql STABLE AS $$
+DECLARE
+    _lanes text[] := ARRAY(
+        SELECT lane FROM (
+            SELECT lane, expires FROM jobs_in_order WHERE kind = _kind ORDER BY rank, due, seq LIMIT 300
+        ) AS first_jobs
+        WHERE coalesce(expires, 'infinity') > _now AND lane <> ALL (_skipped) AND NOT lane_is_paused(lane)
+            AND serves(lane, _queues, _routes)
+        LIMIT _slots
+    );
+BEGIN
+    IF (SELECT true FROM live_ranges WHERE name > '' AND until > _now LIMIT 1) OR (cardinality(_lanes) < _slots AND (
+        SELECT true FROM jobs_in_order WHERE kind = _kind ORDER BY rank, due, seq LIMIT 1 OFFSET 300
+    )) THEN
+        _lanes := open_lanes(_kind, _queues, _routes, false);
+    END IF;
+    RETURN QUERY SELECT DISTINCT lane FROM unnest(_lanes || default_lane(_kind)) AS lane
+    WHERE lane <> ALL (_skipped) AND NOT lane_is_paused(lane) AND serves(lane, _queues, _routes);
 END $$;
 
 -- The best jobs of one lane that nobody else is claiming. Only a holder of `lock_constraints` may take `_gated` ones.
@@ -95,24 +94,28 @@ BEGIN
 END $$;
 
 -- This works out each lane's share before it locks any job. If it locked a job and then left it, another worker could
--- skip that job at the same moment, and nothing would wake that worker again.
+-- skip that job at the same moment, and nothing would wake that worker again. `_lanes` is from `open_lanes`.
 CREATE OR REPLACE FUNCTION claim(
-    _lanes text[], _slots integer, _gated boolean, _worker integer, _claim bigint, _now float8
+    _lanes text[], _kind text, _slots integer, _queues jsonb, _routes jsonb, _gated boolean, _worker integer,
+    _claim bigint, _now float8
 ) RETURNS bigint[] LANGUAGE plpgsql AS $$
 DECLARE
     _claimed bigint[] := '{}';
     _round bigint[];
     _locked bigint[];
     _share record;
+    _skipped text[] := '{}';
 BEGIN
-    WHILE _slots > 0 AND cardinality(_lanes) > 0 LOOP
+    WHILE _slots > 0 AND cardinality(_lanes) IS DISTINCT FROM 0 LOOP
         IF cardinality(_lanes) = 1 THEN
             RETURN _claimed || start_jobs(lock_best(_lanes[1], _slots, _gated), _gated, _worker, _claim, _now);
         END IF;
         _round := '{}';
         FOR _share IN
             SELECT lane, count(*)::integer AS slots FROM (
-                SELECT lane FROM unnest(_lanes) AS open, ranges_of(open, _now), LATERAL (
+                SELECT lane FROM unnest(coalesce(
+                    _lanes, ARRAY(SELECT best_lanes(_kind, _slots, _queues, _routes, _skipped, _now))
+                )) AS open, ranges_of(open, _now), LATERAL (
                     SELECT lane, rank, due, seq FROM jobs WHERE state = 'ready' AND lane = open
                         AND (rank, due) >= (first_rank, first_due) AND rank <= last_rank
                         AND coalesce(expires, 'infinity') > _now
@@ -124,6 +127,7 @@ BEGIN
             _round := _round || _locked;
             IF cardinality(_locked) < _share.slots THEN
                 _lanes := array_remove(_lanes, _share.lane);
+                _skipped := _skipped || _share.lane;
             END IF;
         END LOOP;
         EXIT WHEN NOT FOUND;
@@ -140,21 +144,27 @@ CREATE OR REPLACE PROCEDURE complete_and_claim(
 ) LANGUAGE plpgsql AS $$
 DECLARE
     _claimed bigint[] := '{}';
-    _sync record;
-    _async record;
+    _sync_lanes text[] := '{}';
+    _async_lanes text[] := '{}';
     _gated boolean;
-    _on_threads integer;
-    _has_missed boolean := false;
     _now float8;
 BEGIN
     CALL complete(_stats, _successes, _others);
 
-    _sync := choose_lanes('s', _threads, _queues, _routes);
-    _async := choose_lanes('a', _coroutines, _queues, _routes);
-    _gated := EXISTS (
-        SELECT FROM unnest(_sync._lanes || _async._lanes) AS open
-        WHERE (SELECT true FROM jobs WHERE lane = open AND gate IS NOT NULL AND state || '' = 'ready' LIMIT 1)
-    );
+    IF _threads > 0 THEN
+        _sync_lanes := open_lanes('s', _queues, _routes, true);
+    END IF;
+    IF _coroutines > 0 THEN
+        _async_lanes := open_lanes('a', _queues, _routes, true);
+    END IF;
+    IF _sync_lanes IS NULL OR _async_lanes IS NULL THEN
+        _gated := (SELECT true FROM jobs WHERE lane > '' AND gate IS NOT NULL AND state || '' = 'ready' LIMIT 1) IS TRUE;
+    ELSE
+        _gated := EXISTS (
+            SELECT FROM unnest(_sync_lanes || _async_lanes) AS open
+            WHERE (SELECT true FROM jobs WHERE lane = open AND gate IS NOT NULL AND state || '' = 'ready' LIMIT 1)
+        );
+    END IF;
     IF _gated THEN
         COMMIT;
         PERFORM lock_constraints();
@@ -167,12 +177,8 @@ BEGIN
         FROM jobs WHERE state = 'running' AND claim = _claim;
     END IF;
     IF _claimed = '{}' THEN
-        _claimed := claim(_sync._lanes, _threads, _gated, _worker, _claim, _now);
-        _on_threads := cardinality(_claimed);
-        _claimed := _claimed || claim(_async._lanes, _coroutines, _gated, _worker, _claim, _now);
-        -- Other workers have emptied the chosen lanes. Nothing would wake this worker for the rest, so it asks again.
-        _has_missed := (_sync._is_part AND _on_threads < _threads)
-            OR (_async._is_part AND cardinality(_claimed) - _on_threads < _coroutines);
+        _claimed := claim(_sync_lanes, 's', _threads, _queues, _routes, _gated, _worker, _claim, _now)
+            || claim(_async_lanes, 'a', _coroutines, _queues, _routes, _gated, _worker, _claim, _now);
     END IF;
 
     SELECT json_build_array(
@@ -183,7 +189,7 @@ BEGIN
             )), '[]') FROM jobs WHERE seq = ANY (_claimed)
         ),
         _now,
-        CASE WHEN _has_missed THEN 0 ELSE next_due() - clock() END,
+        next_due() - clock(),
         ARRAY(SELECT id FROM jobs WHERE cancelling = 1 AND worker = _worker),
         schedules_version
     ) INTO _answer FROM meta;

@@ -11,8 +11,9 @@ BEGIN
     INSERT INTO claim VALUES ('a', new.coroutines, new.now, new.claim, new.worker, new.queues, new.routes);
 END;
 
--- Chooses the lanes to claim from. Among many lanes, only those of the first jobs matter. If the worker cannot take
--- enough of the first jobs, or ranges may hide them, it looks at every lane.
+-- Chooses the lanes to claim from. Looking at each of a few lanes is cheap. From 32 lanes on, it takes only the lanes of
+-- the best jobs, which it looks for among the first 300. That is more than a worker claims at once. It looks at every
+-- lane after all if the worker cannot take enough of those jobs, or if `live_ranges` may hide them from the claim.
 CREATE VIEW claim (kind, slots, now, claim, worker, queues, routes) AS SELECT 0, 0, 0, 0, 0, 0, 0;
 CREATE TRIGGER claim_body INSTEAD OF INSERT ON claim
 WHEN new.slots > 0 AND EXISTS (SELECT 1 FROM jobs WHERE state = 'ready' AND lane_has_kind(lane, new.kind))
