@@ -11,6 +11,8 @@ from contextlib import suppress
 from math import inf
 from typing import Any, NamedTuple, Protocol
 
+from .short_lock import ShortLock
+
 IDLE_TIME = 1.0  # seconds for which a spare connection waits for the next job
 
 
@@ -32,7 +34,7 @@ class IdleConnections:
 
     def __init__(self) -> None:
         self._entries: list[_Entry] = []  # oldest first
-        self._lock = threading.Lock()
+        self._lock = ShortLock()
         self._timer: threading.Timer | None = None
         self._timer_deadline = inf
 

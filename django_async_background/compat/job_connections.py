@@ -50,6 +50,11 @@ class JobConnections:
         return any(each.session.is_querying for each in self.owned)
 
     @property
+    def has_sent_only_selects(self) -> bool:
+        """Whether the job is known to have sent nothing else on its current connections."""
+        return bool(self.owned) and all(each.session.has_sent_only_selects for each in self.owned)
+
+    @property
     def uses_pool(self) -> bool:
         """Whether the job has a connection from Django's pool."""
         return any(each.uses_pool for each in self.owned)

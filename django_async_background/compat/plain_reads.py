@@ -46,6 +46,11 @@ class PlainReads:
         else:
             self._words = None
 
+    @property
+    def has_only_selects(self) -> bool:
+        """Whether each statement was a SELECT, whatever it has named."""
+        return self._words is not None
+
     def has_only_read(self, ask: Callable[[str], list[bool]]) -> bool:
         """Whether plain reads are all that the job has done. `ask` runs a query and returns its row."""
         if self._words is None or "into" in self._words:

@@ -124,6 +124,11 @@ class SessionState:
         elif not (vendor == "sqlite" and sql.startswith("BEGIN")):  # `atomic()` sends this.
             self._changed = bool(_OTHER_STATE.search(sql))
 
+    @property
+    def has_sent_only_selects(self) -> bool:
+        """False if that is not known."""
+        return bool(self._plain_reads and self._plain_reads.has_only_selects)
+
     def is_needed(self) -> bool:
         """Whether the job would notice if its connection were replaced. This may ask the server."""
         wrapper, raw = self._wrapper, self._wrapper.connection

@@ -14,6 +14,7 @@ from typing import Any
 
 from ...compat.asgiref import LendingExecutor
 from ...compat.job_connections import JobConnections, JobThread, current_connections
+from ...compat.short_lock import ShortLock
 from ...compat.stale_loop import forget_running_loop
 
 # A job keeps its turn for this long after a call, so that a run of queries needs no hand-over.
@@ -33,6 +34,7 @@ class SyncWork(JobConnections):
     futures: set[Future[Any]] | None = None
     calls: "SimpleQueue[_Call | None] | None" = None  # None only wakes the thread
     has_turn = False  # whether the job has a turn, or is in line for one
+    has_called = False  # whether any call has run
     inbox: _Inbox | None = None  # that of the job's thread
     helper: ThreadPoolExecutor | None = None  # used instead of the OrmThreads; see `environment`
 
@@ -65,7 +67,7 @@ class OrmThreads(LendingExecutor):
     def __init__(self, size: int, name: str = "orm") -> None:
         self._size = size
         self._names = (f"background-{name}-{number}" for number in count(1))
-        self._lock = threading.Lock()
+        self._lock = ShortLock()
         self._free_turns = size
         self._idle_threads: list[_Inbox] = []
         self._line: deque[SyncWork] = deque()  # This is empty whenever a turn is free.
@@ -188,7 +190,10 @@ class OrmThreads(LendingExecutor):
                 continue
             if call:
                 _run(*call)
-                call, release_at = None, time.monotonic() + _GRACE  # The call's result may refer to a cursor.
+                call = None  # The call's result may refer to a cursor.
+                # Many jobs read one row and then await something else. A run of queries loses one hand-over.
+                gives_way = not work.has_called and self._line and work.has_sent_only_selects
+                work.has_called, release_at = True, time.monotonic() + (0 if gives_way else _GRACE)
         work.close()
 
     def _should_release(self, work: SyncWork) -> bool:
