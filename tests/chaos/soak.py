@@ -23,7 +23,7 @@ for batch in range({batches}):
 
 
 def soak(jobs):
-    """Returns the measures that grew after the second round."""
+    """Returns the measures that grew in the second half. In the first, pruning begins and fills SQLite's caches."""
     batches, samples = max(1, jobs // ROUNDS // 1000), []
     with site("sqlite", KEEP_SUCCEEDED=1, POLL=1) as (project, store):
         worker, began = psutil.Process(project.start().worker_pid()), time.monotonic()
@@ -35,7 +35,7 @@ def soak(jobs):
             samples.append((worker.memory_info().rss / 2**20, worker.num_fds(), worker.num_threads()))
             print(*[f"{value:>12,.0f}" for value in (done, time.monotonic() - began, *samples[-1])], flush=True)
         assert done == batches * 1000 * ROUNDS
-    growth = zip(ALLOWED_GROWTH.items(), samples[1], samples[-1], strict=True)
+    growth = zip(ALLOWED_GROWTH.items(), samples[ROUNDS // 2 - 1], samples[-1], strict=True)
     return [name for (name, allowed), early, last in growth if last - early > allowed]
 
 
