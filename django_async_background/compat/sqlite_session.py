@@ -82,16 +82,10 @@ class _Connection(sqlite3.Connection):
         return super().cursor(factory)
 
     def commit(self) -> None:
-        try:
-            super().commit()
-        finally:
-            self._end_turn()
+        self._then_end_turn(super().commit)
 
     def rollback(self) -> None:
-        try:
-            super().rollback()
-        finally:
-            self._end_turn()
+        self._then_end_turn(super().rollback)
 
     def close(self) -> None:
         self.is_changed = True
@@ -104,6 +98,12 @@ class _Connection(sqlite3.Connection):
         # A transaction may hold a lock that the other writers wait for, so it must not wait for them.
         if self.turns and not self._has_turn and not self.in_transaction:
             vars(self)["_has_turn"] = self.turns.begin()
+
+    def _then_end_turn(self, method: Callable[[], Any]) -> Any:
+        try:
+            return method()
+        finally:
+            self._end_turn()
 
     def _end_turn(self, *, is_closed: bool = False) -> None:
         if self.turns and self._has_turn and (is_closed or not self.in_transaction) and vars(self).pop("_has_turn", 0):
@@ -133,23 +133,17 @@ class _Cursor(SQLiteCursorWrapper):
         return self._run(super().executemany, query, param_list)
 
     def fetchone(self) -> Any:
-        return self._then_end_turn(super().fetchone)
+        return self.connection._then_end_turn(super().fetchone)
 
     def fetchall(self) -> Any:
-        return self._then_end_turn(super().fetchall)
+        return self.connection._then_end_turn(super().fetchall)
 
     def close(self) -> None:
-        self._then_end_turn(super().close)
+        self.connection._then_end_turn(super().close)
 
     def executescript(self, script: str, /) -> Any:
         self.connection.is_changed = True
         return super().executescript(script)
-
-    def _then_end_turn(self, method: Callable[[], Any]) -> Any:
-        try:
-            return method()
-        finally:
-            self.connection._end_turn()
 
     def _run(self, execute: Callable[[Any, Any], Any], query: object, params: object) -> Any:
         if not (isinstance(query, str) and _PLAIN_STATEMENT.match(query)):
