@@ -101,7 +101,7 @@ DROP INDEX jobs_at_gate;
 CREATE INDEX jobs_at_gate ON jobs (gate, cohort, state, rank, due, seq, expires)
 WHERE gate IS NOT NULL AND state IN ('ready', 'held');
 -- Lets a claim find the best jobs among very many lanes. It leaves out the default lanes, so most jobs do not pay for it.
-CREATE INDEX jobs_across_lanes ON jobs (substr(lane, 1, 1), rank, due, seq, lane, expires)
+CREATE INDEX jobs_across_lanes ON jobs (substr(lane, 1, 1), rank, due, seq)
 WHERE state = 'ready' AND substr(lane, 2) <> '+0000default';
 
 -- Where to look for jobs while a lane or a gate has very many expired ones. See store/queries/expiry.py.
