@@ -11,9 +11,9 @@ from django.conf import settings
 
 from ..compat.task_result import new_result, set_return_value
 from ..compat.tasks import TaskError, TaskResult, TaskResultStatus
+from ..core.dotted_paths import path_of
 from ..core.jobs import Attempt, ClaimedJob, Job, State
 from ..core.lanes import Lane
-from ..core.options import class_path
 from ..core.payload import decode, decode_value
 from ..core.timestamps import to_datetime
 from ..exceptions import JobCancelled, JobExpired, UnreadableValue
@@ -53,8 +53,8 @@ def stored_result(task: AnyTask, job: Job) -> "TaskResult[..., Any]":
     task = with_fields(task, job.priority, job.lane.queue, job.run_after)
     result = new_result(task, job.id, _arguments(job.payload), moment(job.enqueued), _STATUSES.get(job.state, READY))
     _add_attempts(result, job.attempts)
-    if job.state is State.CANCELLED and job.exception != class_path(JobExpired):
-        add_error(result, class_path(JobCancelled), "The job was cancelled.")
+    if job.state is State.CANCELLED and job.exception != path_of(JobExpired):
+        add_error(result, path_of(JobCancelled), "The job was cancelled.")
     elif job.state in (State.FAILED, State.CANCELLED) and job.started is None:
         add_error(result, job.exception or "", f"{job.exception}: {job.error}")
     if job.finished is not None:

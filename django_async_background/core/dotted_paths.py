@@ -12,7 +12,7 @@ _STANDARD_LIBRARY = Path(inspect.__file__).parent
 
 
 def path_of(func: Callable[..., Any]) -> str:
-    """The path that a function claims. Something else may be found there."""
+    """The path that a function or a class claims. Something else may be found there."""
     return f"{func.__module__}.{func.__qualname__}"
 
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from traceback import format_tb
 
-from .options import class_path
+from .dotted_paths import path_of
 from .text import storable
 from .tracebacks import format_error
 
@@ -18,7 +18,7 @@ _MAX_CLASS_PATH = 400
 
 def class_of(error: BaseException) -> str:
     """The dotted path of the error's class."""
-    return _first_text(lambda: class_path(type(error)), default="builtins.BaseException")[-_MAX_CLASS_PATH:]
+    return _first_text(lambda: path_of(type(error)), default="builtins.BaseException")[-_MAX_CLASS_PATH:]
 
 
 def message_of(error: BaseException) -> str:

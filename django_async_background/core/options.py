@@ -13,6 +13,7 @@ from ..compat.tasks import Task, is_task
 from ..durations import parse_duration
 from ..exceptions import InvalidOption, suggestion
 from .backoff import BACKOFF_KINDS, Backoff, BackoffFunction
+from .dotted_paths import path_of
 
 Duration = float | timedelta | str
 Key = str | Callable[..., object]
@@ -93,11 +94,6 @@ _NAMES_IN_OTHER_QUEUES = {
     "soft_time_limit": "timeout, with kill_after for the time to clean up",
     "time_limit": "timeout",
 }
-
-
-def class_path(kind: type) -> str:
-    """The dotted path under which an exception class is stored."""
-    return f"{kind.__module__}.{kind.__qualname__}"
 
 
 def parse_options(options: Mapping[str, object]) -> dict[str, Any]:
@@ -191,7 +187,7 @@ def _retry_on(value: object) -> tuple[str, ...]:
             kind = _imported(item if "." in item else f"builtins.{item}")
         if not (isinstance(kind, type) and issubclass(kind, BaseException)):
             raise ValueError(f"takes exception classes or their dotted paths, not {item!r}.")
-        paths.append(class_path(kind))
+        paths.append(path_of(kind))
     return tuple(paths)
 
 

@@ -9,9 +9,9 @@ from ..durations import LONGEST_DURATION, format_duration, parse_duration
 from ..exceptions import Fail, JobInterrupted, JobLost, Retry, TaskTimeout, WorkerLost
 from . import errors
 from .backoff import Backoff, BackoffFunction
+from .dotted_paths import path_of
 from .jobs import Attempt, ClaimedJob, Ending, Outcome, State
 from .lanes import Lane
-from .options import class_path
 from .spec import Spec
 
 logger = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ def raised(job: ClaimedJob, error: BaseException, seconds: float, backoff: Backo
     policy = Spec.decode(job.spec).policy
     ending = Ending.TIMED_OUT if isinstance(error, TaskTimeout) else Ending.FAILED
     failed = _failed(job, ending, error, seconds)
-    is_retryable = policy.retry_on is None or any(class_path(kind) in policy.retry_on for kind in type(error).__mro__)
+    is_retryable = policy.retry_on is None or any(path_of(kind) in policy.retry_on for kind in type(error).__mro__)
     if isinstance(error, Fail) or is_last_attempt(job) or not is_retryable:
         return failed
     return failed._replace(state=State.SCHEDULED, delay=_delay(job, backoff))
@@ -140,7 +140,7 @@ def worker_died(job: ClaimedJob, seconds: float, *, alone: bool) -> Outcome:
 
 
 def _is_loss_of_worker(attempt: Attempt) -> bool:
-    return attempt.ending is Ending.LOST and attempt.exception in (None, class_path(WorkerLost))
+    return attempt.ending is Ending.LOST and attempt.exception in (None, path_of(WorkerLost))
 
 
 def unstarted(job: ClaimedJob) -> Outcome:

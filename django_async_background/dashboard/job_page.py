@@ -5,7 +5,7 @@ from django.utils.translation import gettext as _
 
 from .. import control
 from ..compat.tasks import TaskResultDoesNotExist
-from ..core.options import class_path
+from ..core.dotted_paths import path_of
 from ..core.spec import Spec
 from ..core.text import storable
 from ..exceptions import JobExpired
@@ -41,7 +41,7 @@ def show(request: HttpRequest, job_id: str) -> HttpResponse:
         abandoned=control.abandoned_jobs(),
         actions=actions_for_job(job),
         can_start_over=steps.total and job.state in control.RETRYABLE,
-        has_expired=job.state is control.State.CANCELLED and job.exception == class_path(JobExpired),
+        has_expired=job.state is control.State.CANCELLED and job.exception == path_of(JobExpired),
         steps=steps,
         unread_messages=steps.unread_messages.items(),
         handler=control.failure_handler(job),

@@ -12,8 +12,8 @@ from ..client.lookup import find_queued_task
 from ..compat.receivers import has_effect, may_block
 from ..compat.tasks import TaskResult, TaskResultStatus, signals
 from ..core import errors
+from ..core.dotted_paths import path_of
 from ..core.jobs import Outcome, State
-from ..core.options import class_path
 from ..core.reports import no_events_from_logs
 from ..exceptions import JobCancelled
 from ..signals import process_started
@@ -40,7 +40,7 @@ def announce_end(outcome: Outcome) -> None:
 def record_failure(result: "TaskResult[..., Any]", outcome: Outcome) -> None:
     """Mark the result as failed, unless the job will run again."""
     if outcome.state is not State.SCHEDULED:
-        results.add_error(result, outcome.exception or class_path(JobCancelled), outcome.traceback or "")
+        results.add_error(result, outcome.exception or path_of(JobCancelled), outcome.traceback or "")
         results.finish(result, TaskResultStatus.FAILED, outcome.job.started + outcome.seconds, None)
 
 

@@ -6,8 +6,8 @@ import time
 
 from ..config.settings import get_settings
 from ..core import outcomes
+from ..core.dotted_paths import path_of
 from ..core.jobs import Outcome
-from ..core.options import class_path
 from ..exceptions import InvalidOption
 
 logger = logging.getLogger(__name__)
@@ -46,7 +46,7 @@ class Deferrals:
             self._logged.clear()
         self._logged.add(cause)
         message = outcomes.summary(exception, outcome.traceback or "")
-        if exception == class_path(InvalidOption):
+        if exception == path_of(InvalidOption):
             logger.warning("A job waits for a newer worker: %s", message)
         else:
             logger.warning(

@@ -13,8 +13,8 @@ from ..compat.connections import reset_connections
 from ..compat.receivers import may_block, without_djangos_log
 from ..compat.tasks import signals
 from ..config.settings import get_settings
+from ..core.dotted_paths import path_of
 from ..core.jobs import State
-from ..core.options import class_path
 from ..core.reports import Failure, has_sentry
 from ..exceptions import JobExpired, ParentFailed, UnknownTask
 from ..store.base import Store
@@ -80,7 +80,7 @@ class Endings:
     def _report(self, jobs: list[endings.Ended]) -> None:
         for ended in jobs:
             # A failed parent has its own report, and may have thousands of dependents.
-            is_own_failure = ended.state is State.FAILED and ended.exception != class_path(ParentFailed)
+            is_own_failure = ended.state is State.FAILED and ended.exception != path_of(ParentFailed)
             if is_own_failure and (job := get_stored_job(self._store, ended.id)):
                 report(Failure(job, ended.exception or "", ended.error or ""))
 
@@ -106,7 +106,7 @@ def _log(jobs: list[endings.Ended]) -> None:
         if job.state is State.FAILED:
             groups[job.task, "failed without running"].append(job)
         elif job.state is State.CANCELLED:
-            groups[job.task, "expired" if job.exception == class_path(JobExpired) else _CANCELLED].append(job)
+            groups[job.task, "expired" if job.exception == path_of(JobExpired) else _CANCELLED].append(job)
     for (task, how), (first, *others) in groups.items():
         level = logging.INFO if how == _CANCELLED else logging.WARNING
         more = f" and {len(others):,} more" if others else ""

@@ -14,9 +14,10 @@ from ..compat.idle_connections import idle_connections
 from ..config.workers import WorkerConfig
 from ..core import outcomes
 from ..core.current_job import UNWIND_TIME, Run
+from ..core.dotted_paths import path_of
 from ..core.jobs import ClaimedJob, Ending, Outcome
 from ..core.lanes import Lane
-from ..core.options import Policy, class_path
+from ..core.options import Policy
 from ..core.spec import Spec
 from ..exceptions import InvalidOption, UnknownTask
 from .executor import call, call_here, execute
@@ -174,7 +175,7 @@ class Slots:
 
     def _perform_in_child(self, run: Run) -> Outcome:
         outcome = self.children.perform(run)
-        if outcome.ending is None and outcome.exception == class_path(UnknownTask):
+        if outcome.ending is None and outcome.exception == path_of(UnknownTask):
             self._loader.check_again(run.job.task)
             self._kinds = {}
         return outcome

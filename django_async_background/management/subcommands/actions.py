@@ -6,8 +6,8 @@ from typing import ClassVar
 from django.core.management.base import CommandError
 
 from ... import control
+from ...core.dotted_paths import path_of
 from ...core.jobs import State
-from ...core.options import class_path
 from ...core.text import counted
 from ...exceptions import CommitUnknown
 from .arguments import add_filters, filters, text
@@ -73,7 +73,7 @@ class Retry(_Action):
 
     def run(self, options: Options) -> Report:
         report = super().run(options)
-        unknown = class_path(CommitUnknown)
+        unknown = path_of(CommitUnknown)
         if not options["ids"] and control.jobs(state=State.FAILED, exception=unknown, limit=1).jobs:
             self.terminal.note(
                 f"Jobs that failed with CommitUnknown are retried only by id or by --exception {unknown}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ...core.options import class_path
+from ...core.dotted_paths import path_of
 from ...exceptions import CommitUnknown, ParentFailed
 from ..base import Row, Store
 from .actions import RETRYABLE
@@ -64,10 +64,10 @@ def failed_parents(store: Store, children: Sequence[str]) -> Iterator[list[Faile
                 LEFT JOIN jobs AS parent ON parent.id = edges.parent
                 WHERE job.id IN ({marks}) AND outcome IN ('failed', 'cancelled', 'missing')
                     AND CASE awaited WHEN 1 THEN job.exception = :parent_failed ELSE job.regardless = 0 END""",
-            {**params, "parent_failed": class_path(ParentFailed)},
+            {**params, "parent_failed": path_of(ParentFailed)},
         )
         yield [
-            FailedParent(child, parent, state not in RETRYABLE, exception == class_path(CommitUnknown), bool(awaited))
+            FailedParent(child, parent, state not in RETRYABLE, exception == path_of(CommitUnknown), bool(awaited))
             for child, parent, outcome, state, exception, awaited in rows
             # A parent may have been retried so lately that its edges still have the old outcome.
             if state is None or state in RETRYABLE or outcome == "missing"

@@ -8,7 +8,7 @@ a shortcut, and count for a short time: a job that returns to an earlier place w
 import json
 from collections import defaultdict
 
-from ...core.options import class_path
+from ...core.dotted_paths import path_of
 from ...exceptions import JobExpired
 from ..base import Store
 from .sql import BATCH
@@ -43,7 +43,7 @@ def expire_some(store: Store) -> int:
     if not (rows := store.read(_FIND_EXPIRED)):
         return 0
     statement = _EXPIRE.format(seqs=", ".join(str(seq) for (seq,) in rows))
-    return store.write(statement, {"exception": class_path(JobExpired)})
+    return store.write(statement, {"exception": path_of(JobExpired)})
 
 
 def has_large_backlog(store: Store) -> bool:

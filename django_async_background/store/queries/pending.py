@@ -9,12 +9,12 @@ import secrets
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ...core.options import class_path
+from ...core.dotted_paths import path_of
 from ...exceptions import CommitUnknown
 from ..base import LOCK_TIMEOUT, BatchState, PendingBatch, Store
 from .sql import batches, give_way, placeholders
 
-COMMIT_UNKNOWN = class_path(CommitUnknown)
+COMMIT_UNKNOWN = path_of(CommitUnknown)
 IS_COMMIT_UNKNOWN = f"(started IS NULL AND coalesce(exception, '') = '{COMMIT_UNKNOWN}')"
 
 _NEXT_JOBS = "seq IN (SELECT seq FROM jobs WHERE batch = :id ORDER BY batch, seq LIMIT :step)"
