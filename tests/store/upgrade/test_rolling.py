@@ -1,9 +1,11 @@
 """Processes of release 0.1.0 that are still running when this release upgrades their queue."""
 
+import psutil
 import pytest
 
 from django_async_background import control
 from tests.harness import wait_until
+from tests.postgres_server import shared_server
 from tests.store.upgrade import tasks
 from tests.store.upgrade.releases import JOBS, first_release
 
@@ -65,17 +67,54 @@ def test_old_sites_enqueue_all_through_the_upgrade(any_project, old):
     assert {control.job(job_id).state for job_id in ids} == {"succeeded"}
 
 
-def test_an_old_worker_finishes_its_jobs_and_claims_no_more(any_project, old):
-    enqueue = "from tests.store.upgrade.tasks import hold; hold.enqueue('first'), hold.enqueue('second')"
-    assert any_project.python(enqueue, env=old).wait() == 0
-    old_worker = any_project.start(env=old)
-    any_project.wait_for("start", 2)
+def upgrade_between_calls(project, old_worker):
+    """Enqueue a job, which upgrades the queue, while the old worker is in no call to PostgreSQL.
 
-    waiting = tasks.plain.enqueue(1)
-    old_worker.wait_for("Restart this worker")
+    A call that overlaps the upgrade can fail on a renamed table, and 0.1.0 logs only its first error.
+    """
+    if not (database := project.databases.get("queue")):
+        return tasks.plain.enqueue(1)
+    busy = "SELECT FROM pg_stat_activity WHERE datname = %s AND backend_type = 'client backend' AND state <> 'idle'"
+    worker = psutil.Process(old_worker.worker_pid())
+    worker.suspend()
+    try:
+        wait_until(lambda: worker.status() == psutil.STATUS_STOPPED)
+        with shared_server().connect() as connection:
+            wait_until(lambda: not connection.execute(busy, [database["NAME"]]).rowcount)
+        return tasks.plain.enqueue(1)
+    finally:
+        worker.resume()
+
+
+def start_two_old_jobs(project, old):
+    enqueue = "from tests.store.upgrade.tasks import hold; hold.enqueue('first'), hold.enqueue('second')"
+    assert project.python(enqueue, env=old).wait() == 0
+    old_worker = project.start(env=old)
+    project.wait_for("start", 2)
+    return old_worker
+
+
+def finish_the_old_jobs(project):
     for finished, name in enumerate(["first", "second"], 1):
-        any_project.release(name)
+        project.release(name)
         wait_until(lambda goal=finished: control.counts()["succeeded"] == goal)
+
+
+def test_an_old_worker_stores_its_outcomes_even_if_the_upgrade_overlaps_its_calls(any_project, old):
+    any_project.configure(POLL=0.001)
+    start_two_old_jobs(any_project, old)
+    assert control.counts()["running"] == 2  # This upgrades the queue.
+    waiting = tasks.plain.enqueue(1)
+    finish_the_old_jobs(any_project)
+    assert control.job(waiting.id).state == "ready"
+
+
+def test_an_old_worker_finishes_its_jobs_and_claims_no_more(any_project, old):
+    old_worker = start_two_old_jobs(any_project, old)
+
+    waiting = upgrade_between_calls(any_project, old_worker)
+    old_worker.wait_for("Restart this worker")
+    finish_the_old_jobs(any_project)
     assert control.job(waiting.id).state == "ready"
 
     any_project.start(wait=0).wait_for("Worker 1 is in use")
@@ -86,7 +125,7 @@ def test_an_old_worker_finishes_its_jobs_and_claims_no_more(any_project, old):
 
 def test_an_old_worker_is_reported_as_outdated_and_then_as_stopped(any_project, old):
     old_worker = any_project.start(env=old)
-    tasks.plain.enqueue(1)
+    upgrade_between_calls(any_project, old_worker)
     old_worker.wait_for("Restart this worker")
 
     [finding] = control.diagnose(timeout=0)
